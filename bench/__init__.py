@@ -1,0 +1,1 @@
+"""Times fastsel beside every installed peer. Run `python -m bench --help`."""

@@ -1,0 +1,162 @@
+"""Timing, checking and reporting that all benchmark families share."""
+
+import importlib
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Call = Callable[[], Any]
+NEAR_FLOOR = 1.25
+EVERY_CASE_RATIO = 2.0
+
+
+@dataclass
+class Contest:
+    """One workload, ready to run."""
+
+    ours: Call
+    peers: dict[str, Call]
+    check: Callable[[Any], None]  # raises unless fastsel's result is right
+    input_bytes: int
+    output_bytes: int = 0
+
+
+@dataclass
+class Case:
+    name: str
+    prepare: Callable[[], Contest]
+    tiny: bool = False  # too small to time the kernel, so left out of the mean
+
+
+@dataclass
+class Result:
+    name: str
+    seconds: float
+    floor: float
+    tiny: bool
+    peers: dict[str, float] = field(default_factory=dict)
+    scratch_bytes: int | None = None
+
+    @property
+    def ratio(self) -> float:
+        return min(self.peers.values()) / self.seconds
+
+    def line(self) -> str:
+        missed = self.ratio < (1 if self.tiny else EVERY_CASE_RATIO) and self.seconds > NEAR_FLOOR * self.floor
+        ranked = sorted(self.peers, key=self.peers.__getitem__)[:3]
+        scratch = "" if self.scratch_bytes is None else f"{self.scratch_bytes / 1e6:.2f}"
+        return (
+            f"{'* ' * self.tiny + self.name:<52}{self.seconds * 1e3:>9.4g}{self.floor * 1e3:>9.3g}"
+            f"{self.ratio:>7.2f}{'!' if missed else ' '}{scratch:>8}  "
+            + ", ".join(f"{name} {self.peers[name] * 1e3:.4g}" for name in ranked)
+        )
+
+
+@cache
+def installed(name: str) -> Any:
+    """The module, or None if this peer is absent."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+class CpuClock:
+    """The median time of a call."""
+
+    def __init__(self, budget: float) -> None:
+        self.budget = budget
+
+    def time(self, call: Call) -> float:
+        time.sleep(0.03)  # the last contestant's threads spin for a while before they sleep
+        first = self._batch(call, 1)
+        batch = max(1, int(2e-4 / self._batch(call, 1))) if first < 0.05 else 1
+        times = [first] if first > 4 * self.budget else []
+        deadline = time.perf_counter() + self.budget
+        while not times or (first <= 4 * self.budget and (len(times) < 3 or time.perf_counter() < deadline)):
+            times.append(self._batch(call, batch))
+        return statistics.median(times)
+
+    def _batch(self, call: Call, calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        return (time.perf_counter() - start) / calls
+
+    def floor(self, contest: Contest) -> float:
+        """One read of the input at the rate that all cores reach on 400 MB."""
+        return contest.input_bytes / _read_bandwidth()
+
+    def scratch_bytes(self, call: Call) -> int | None:
+        """Peak allocation beyond the results."""
+        tracemalloc.start()
+        _results = call()
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak - held
+
+
+@cache
+def _read_bandwidth() -> float:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from fastsel.cpu._machine import default_threads
+
+    data = np.ones(400_000_000, np.uint8)
+    shares = np.array_split(data, default_threads())
+    with ThreadPoolExecutor(len(shares)) as pool:
+        return data.nbytes / CpuClock(0.3).time(lambda: list(pool.map(np.max, shares)))
+
+
+class GpuClock(CpuClock):
+    """The wall time of a queue of calls and one synchronisation, per call."""
+
+    BANDWIDTH = 3e12  # an H100's
+
+    def time(self, call: Call) -> float:
+        self._batch(call, 2)
+        calls = int(min(200, max(2, self.budget / 3 / self._batch(call, 2))))
+        return statistics.median(self._batch(call, calls) for _ in range(3))
+
+    def _batch(self, call: Call, calls: int) -> float:
+        synchronize = installed("torch").cuda.synchronize
+        synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        synchronize()
+        return (time.perf_counter() - start) / calls
+
+    def floor(self, contest: Contest) -> float:
+        return contest.input_bytes / self.BANDWIDTH
+
+    def scratch_bytes(self, call: Call) -> int | None:
+        cuda = installed("torch").cuda
+        cuda.reset_peak_memory_stats()
+        _results = call()
+        return cuda.max_memory_allocated() - cuda.memory_allocated()
+
+
+def run(cases: Iterable[Case], clock: CpuClock, with_peers: bool = True) -> list[Result]:
+    """Checks and times each case, and prints a line for it. `!` marks a missed target."""
+    print(f"{'case':<52}{'ms':>9}{'floor':>9}{'ratio':>7}{'extra MB':>9}  fastest peers, ms", flush=True)
+    results = []
+    for case in cases:
+        contest = case.prepare()
+        if with_peers:
+            contest.check(contest.ours())
+        result = Result(case.name, clock.time(contest.ours), clock.floor(contest), case.tiny)
+        result.scratch_bytes = clock.scratch_bytes(contest.ours)
+        result.peers = {name: clock.time(peer) for name, peer in contest.peers.items()} if with_peers else {"-": 0}
+        print(result.line(), flush=True)
+        results.append(result)
+    ratios = [result.ratio for result in results if not result.tiny]
+    if ratios and with_peers:
+        print(f"geometric mean of {len(ratios)} ratios: {statistics.geometric_mean(ratios):.2f}\n", flush=True)
+    return results

@@ -1,0 +1,67 @@
+"""Where a call runs, and how its arguments get there and its results come back."""
+
+import re
+import sys
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._host import NUMPY, TORCH_HOST, HostSite
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    from ._device import DeviceSite
+
+    Site: TypeAlias = HostSite | DeviceSite
+else:
+    Site = Any
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # device memory, and managed memory
+
+
+def is_tensor(x: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.Tensor)
+
+
+def needs_gradient(x: Any) -> bool:
+    return is_tensor(x) and x.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
+def is_on_device(x: Any) -> bool:
+    if is_tensor(x):
+        return bool(x.is_cuda)
+    if hasattr(type(x), "__dlpack_device__") and not isinstance(x, np.ndarray):
+        return x.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+    return hasattr(x, "__cuda_array_interface__")
+
+
+def _parse_device(device: object) -> tuple[bool, int | None]:
+    """Whether `device` names a GPU, and which one if it says."""
+    match = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device))
+    if match is None:
+        raise ValueError(f"device must be None, 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    return match[0] != "cpu", None if match[1] is None else int(match[1])
+
+
+def open_site(x: Any, device: object) -> Site:
+    """The site for a call whose first array is `x`. The caller must close it."""
+    if type(x) is np.ndarray and device is None:
+        return NUMPY
+    wants_gpu, ordinal = (None, None) if device is None else _parse_device(device)
+    if is_on_device(x):
+        if wants_gpu is False:
+            raise ValueError("device='cpu' was given an array on the GPU; copy it to the host first")
+        return _device_module().open_device_site(x, ordinal)  # type: ignore[no-any-return]
+    host = TORCH_HOST if is_tensor(x) else NUMPY
+    return _device_module().UploadSite(host, ordinal) if wants_gpu else host
+
+
+@cache
+def _device_module() -> Any:
+    """Imported on first use, and PyCUDA with it."""
+    from . import _device
+
+    return _device

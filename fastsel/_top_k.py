@@ -1,0 +1,232 @@
+"""The front of top_k."""
+
+import sys
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ._arguments import as_axis, as_integer, as_threads, check_choice
+from ._host import NUMPY
+from ._keys import BOOL, ELEMENTS, INT32, INT64, Element, Key, dtype_name
+from ._layout import around_axis, broadcast, slabs
+from ._sites import Site, needs_gradient, open_site
+from ._top_k_generic import generic_top_k
+
+METHODS: tuple[str, ...] = ("auto", "heap", "select", "sort")
+
+
+class TopKResult(NamedTuple):
+    values: Any
+    indices: Any
+
+
+# What a back end needs besides arrays: the key, the filler, sorted, method and threads.
+_Options = tuple[Key, int, bool, str, int]
+_new_tuple = tuple.__new__
+
+
+def top_k(
+    a: Any,
+    k: Any,
+    /,
+    *,
+    axis: int | None = -1,
+    mode: Literal["largest", "smallest"] = "largest",
+    sorted: bool = True,
+    nan: Literal["last", "largest"] = "last",
+    where: Any = None,
+    index_dtype: Any = None,
+    out: tuple[Any, Any] | None = None,
+    method: Literal["auto", "heap", "select", "sort"] = "auto",
+    device: Any = None,
+    threads: int | None = None,
+) -> TopKResult:
+    """Find the `k` largest or smallest items along an axis, and their indices.
+
+    The result is the first `k` of a stable sort: ties go to the lower index, and -0.0 ties with 0.0.
+
+    Parameters
+    ----------
+    a : array_like
+        A NumPy, PyTorch, CuPy, JAX or PyCUDA array in any layout, or anything `numpy.asarray` takes.
+    k : int
+        How many items to return, from 0 to the length of the axis.
+    axis : int or None
+        The axis to search. None searches the flattened array.
+    mode : {"largest", "smallest"}
+    sorted : bool
+        If false, the same items come back in any order.
+    nan : {"last", "largest"}
+        "last" ranks NaN behind every number in both modes, as NumPy does. "largest" ranks it above
+        infinity, as PyTorch does.
+    where : array_like of bool, optional
+        Broadcasts to `a`; only true positions compete. Slots left over come last, with index -1 and
+        value NaN (NaT for times, zero for other dtypes).
+    index_dtype : {int64, int32}, optional
+    out : (array, array), optional
+        Arrays to write the values and the indices into. They must not overlap the input.
+    method : {"auto", "heap", "select", "sort"}
+        Forces an algorithm. The GPU has no heap.
+    device : {None, "cpu", "cuda", "cuda:N"}
+        None runs where the data is. "cuda" runs host input on the GPU and returns host results.
+    threads : int, optional
+        The most CPU threads to use. The default follows OpenMP.
+
+    Returns
+    -------
+    values, indices : arrays
+        A named tuple of arrays of the caller's kind, shaped like `a` with `k` along `axis`.
+
+    Examples
+    --------
+    >>> import fastsel
+    >>> fastsel.top_k([3, 2, 3, 2, 1, 1], 3)
+    TopKResult(values=array([3, 3, 2]), indices=array([0, 2, 1]))
+    >>> fastsel.top_k([5.0, 4.0, 3.0], 2, where=[False, False, True])
+    TopKResult(values=array([ 3., nan]), indices=array([ 2, -1]))
+    """
+    if type(k) is not int:
+        k = as_integer(k, "k")
+    order = 1 if mode == "largest" and nan == "last" else key_number(mode, nan)
+    if method != "auto":
+        check_choice(method, "method", METHODS)
+    threads = 0 if threads is None else as_threads(threads)
+
+    site = open_site(a, device)
+    try:
+        array = site.view(a, "a")
+        if axis is None:
+            length, shape = array.size, (k,)
+        else:
+            sizes = list(array.shape)
+            axis = as_axis(axis, len(sizes))
+            length, sizes[axis] = sizes[axis], k
+            shape = tuple(sizes)  # type: ignore[assignment]
+        if not 0 <= k <= length:
+            raise ValueError(f"k must be from 0 to the axis length {length}, not {k}")
+        mask = None if where is None else _view_mask(site, where)
+        targets = None if out is None else _view_out(site, out, a, (array, mask), shape, index_dtype)
+        if targets is not None:
+            index_dtype = targets[1].dtype.newbyteorder("=")
+        index_dtype = INT64 if index_dtype is None else _index_dtype(index_dtype, length)
+
+        element = ELEMENTS[array.dtype]
+        if element is None:
+            if not site.on_host:
+                raise TypeError(f"a has dtype {array.dtype}, which the GPU does not support")
+            values, indices = generic_top_k(array, k, axis, mode, nan, mask, method, threads or None)
+            indices = indices.astype(index_dtype, copy=False)
+        else:
+            source = site.place(array)
+            if targets is not None and all(map(site.is_placed, targets)):
+                values, indices = targets
+            else:
+                values, indices = site.empty(shape, source.dtype), site.empty(shape, index_dtype)
+            if mask is not None:
+                mask = broadcast(site, site.place(mask), array.shape, "where")
+            options = (element[order], element.filler, sorted, method, threads)
+            if values.size:
+                _select(site, source, mask, values, indices, axis, options)  # type: ignore[arg-type]
+            if not site.on_host:
+                values, indices = site.fetch(values), site.fetch(indices)
+
+        if targets is not None:
+            for target, result in zip(targets, (values, indices)):
+                if target is not result:
+                    target[...] = result
+            return TopKResult(*out)  # type: ignore[misc]
+        if values.dtype is not array.dtype:
+            values = values.astype(array.dtype, copy=False)
+        if site is not NUMPY:
+            values, indices = site.give(values), site.give(indices)
+            if needs_gradient(a):
+                values = _with_gradient(a, values, indices, axis, where is not None)
+        return _new_tuple(TopKResult, (values, indices))
+    finally:
+        site.close()
+
+
+def key_number(mode: str, nan: str) -> int:
+    """Which of an Element's keys ranks items as `mode` and `nan` ask."""
+    check_choice(mode, "mode", ("largest", "smallest"))
+    check_choice(nan, "nan", ("last", "largest"))
+    field = "ascending" if mode == "smallest" else "descending" if nan == "last" else "descending_nan_first"
+    return Element._fields.index(field)
+
+
+def _select(site: Site, source: Any, mask: Any, values: Any, indices: Any, axis: int | None, options: _Options) -> None:
+    if axis is None:
+        if site.on_host and source.ndim > 1 and not source.flags.c_contiguous and 16 * values.size < source.shape[-1]:
+            _select_flat_by_rows(site, source, mask, values, indices, options)
+            return
+        source, axis = site.flatten(source), 0
+        mask = None if mask is None else site.flatten(mask)
+    if source.ndim <= 2:
+        site.backend.top_k(source, mask, values, indices, axis, *options)
+    elif mask is None and all(map(site.is_contiguous, (source, values, indices))):
+        outer, _, inner = around_axis(source.shape, axis)
+        rows = (outer, -1, inner) if inner > 1 else (outer, -1)
+        site.backend.top_k(source.reshape(rows), None, values.reshape(rows), indices.reshape(rows), 1, *options)
+    else:
+        for slab in slabs(site, [source] if mask is None else [source, mask], [values, indices], axis):
+            site.backend.top_k(slab[0], None if mask is None else slab[1], slab[-2], slab[-1], 1, *options)
+
+
+def _select_flat_by_rows(site: Site, source: Any, mask: Any, values: Any, indices: Any, options: _Options) -> None:
+    """The best of the flattened array are among the best of its rows, which are read in place."""
+    k, shape = values.size, (*source.shape[:-1], values.size)
+    best, columns = np.empty(shape, source.dtype), np.empty(shape, INT64)
+    _select(site, source, mask, best, columns, source.ndim - 1, (*options[:2], True, *options[3:]))
+    _select(site, best, None if mask is None else columns >= 0, values, indices, None, options)
+    slots = indices.astype(INT64)
+    indices[...] = np.where(slots < 0, -1, slots // k * source.shape[-1] + columns.ravel()[slots])
+
+
+def _index_dtype(requested: Any, length: int) -> "np.dtype[Any]":
+    try:
+        dtype = np.dtype(str(requested).removeprefix("torch.") if "torch." in str(requested) else requested)
+    except TypeError:
+        dtype = None
+    if dtype is None or dtype not in (INT32, INT64):
+        raise TypeError(f"index_dtype must be int32 or int64, not {requested!r}")
+    if dtype == INT32 and length > 1 << 31:
+        raise ValueError(f"index_dtype int32 cannot index an axis of length {length}")
+    return dtype
+
+
+def _view_mask(site: Site, where: Any) -> Any:
+    mask = site.view(where, "where")
+    if mask.dtype != BOOL and mask.size:  # an empty list has no dtype of its own
+        raise TypeError(f"where must be boolean, not {dtype_name(mask.dtype)}")
+    return mask
+
+
+def _view_out(
+    site: Site, out: Any, a: Any, inputs: tuple[Any, Any], shape: tuple[int, ...], index_dtype: Any
+) -> tuple[Any, Any]:
+    if not isinstance(out, (tuple, list)) or len(out) != 2:
+        raise TypeError(f"out must be a pair of arrays (values, indices), not {type(out).__name__}")
+    if any(map(needs_gradient, (a, *out))):
+        raise ValueError("out cannot carry a gradient; detach the tensors, or leave out unset")
+    values, indices = site.view_target(out[0], "out[0]"), site.view_target(out[1], "out[1]")
+    index_dtypes = (INT64, INT32) if index_dtype is None else (_index_dtype(index_dtype, 0),)
+    for name, target, dtypes in (("out[0]", values, (inputs[0].dtype,)), ("out[1]", indices, index_dtypes)):
+        if target.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, not {target.shape}")
+        if not any(np.can_cast(dtype, target.dtype, "equiv") for dtype in dtypes):
+            wanted = " or ".join(map(dtype_name, dtypes))
+            raise TypeError(f"{name} must have dtype {wanted}, not {dtype_name(target.dtype)}")
+        if target.size and any(stride == 0 and size > 1 for size, stride in zip(shape, target.strides)):
+            raise ValueError(f"{name} is a broadcast view, whose items share memory")
+        if any(other is not None and site.overlap(target, other) for other in inputs):
+            raise ValueError(f"{name} overlaps the input")
+    if site.overlap(values, indices):
+        raise ValueError("out[0] overlaps out[1]")
+    return values, indices
+
+
+def _with_gradient(a: Any, values: Any, indices: Any, axis: int | None, masked: bool) -> Any:
+    source = a.reshape(-1) if axis is None else a
+    if not masked:
+        return source.gather(axis or 0, indices.long())
+    return sys.modules["torch"].where(indices >= 0, source.gather(axis or 0, indices.long().clamp(min=0)), values)

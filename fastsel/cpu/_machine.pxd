@@ -1,0 +1,1 @@
+cdef int allowed_threads(Py_ssize_t requested) noexcept nogil

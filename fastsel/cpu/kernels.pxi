@@ -1,0 +1,33 @@
+# The whole CPU back end. Each of _baseline, _avx2 and _avx512 includes it under its own flags.
+
+cimport numpy as cnp
+from libc.stdint cimport (
+    INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
+)
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy, memmove, memset
+
+from ._machine cimport allowed_threads
+from .simd cimport *
+
+import numpy as np
+
+cnp.import_array()
+
+include "threads.pxi"
+include "buffers.pxi"
+include "keys.pxi"
+include "scans.pxi"
+
+include "numpy_sort.pxi"
+include "sort.pxi"
+include "partition.pxi"
+
+include "top_k/candidates.pxi"
+include "top_k/threshold.pxi"
+include "top_k/heap.pxi"
+include "top_k/best.pxi"
+include "top_k/columns.pxi"
+include "top_k/plan.pxi"
+include "top_k/tasks.pxi"
+include "top_k/driver.pxi"

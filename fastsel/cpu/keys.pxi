@@ -1,0 +1,111 @@
+# Ranks: the CPU's form of the keys in fastsel/_keys.py. A rank is its key with the top bit
+# flipped, because AVX2 compares only signed lanes. The lower rank comes first.
+
+ctypedef fused rank_t:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef struct Order:
+    bint floating
+    int64_t flip, shift
+    int64_t lowest, highest  # every NaN is clamped to one of these
+    int64_t nan
+
+cdef struct VecOrder:
+    bint floating
+    vec flip, shift, lowest, highest
+
+
+cdef inline int64_t sign_extend(uint64_t bits, int width) noexcept nogil:
+    return <int64_t>(bits << (64 - 8 * width)) >> (64 - 8 * width)
+
+
+cdef inline int64_t top_rank(int width) noexcept nogil:
+    return INT64_MAX >> (64 - 8 * width)
+
+
+cdef inline Order identity_order(int width) noexcept nogil:
+    """For data that holds ranks already."""
+    return Order(False, 0, 0, ~top_rank(width), top_rank(width), 0)
+
+
+cdef Order read_order(key) except *:
+    cdef int width
+    cdef bint floating, descending
+    cdef uint64_t shift, lowest, highest, nan
+    width, floating, descending, shift, lowest, highest, nan = <tuple>key
+    cdef uint64_t top_bit = <uint64_t>1 << (8 * width - 1)
+    return Order(
+        floating, -<int64_t>descending, sign_extend(shift + descending + top_bit, width),
+        sign_extend(lowest ^ top_bit, width), sign_extend(highest ^ top_bit, width),
+        sign_extend(nan ^ top_bit, width),
+    )
+
+
+cdef inline rank_t rank_of(const Order* order, rank_t bits) noexcept nogil:
+    cdef rank_t negative = bits >> (8 * sizeof(rank_t) - 1) if order.floating else 0
+    cdef rank_t value = (bits ^ (negative & <rank_t>top_rank(sizeof(rank_t)))) - negative
+    cdef rank_t rank = <rank_t>(<uint64_t>(value ^ <rank_t>order.flip) + <uint64_t>order.shift)
+    return min(max(rank, <rank_t>order.lowest), <rank_t>order.highest)
+
+
+cdef inline rank_t bits_of(const Order* order, rank_t rank) noexcept nogil:
+    """An item with this rank. It is the only one, unless `is_shared_rank`."""
+    cdef rank_t value = <rank_t>(<uint64_t>rank - <uint64_t>order.shift) ^ <rank_t>order.flip
+    cdef rank_t negative = value >> (8 * sizeof(rank_t) - 1) if order.floating else 0
+    return <rank_t>(value + negative) ^ (negative & <rank_t>top_rank(sizeof(rank_t)))
+
+
+cdef inline bint is_shared_rank(const Order* order, rank_t rank) noexcept nogil:
+    """Both zeros share a rank, and so do all NaNs."""
+    return order.floating and (rank == <rank_t>order.nan or bits_of(order, rank) == 0)
+
+
+cdef inline VecOrder vec_order(const Order* order, int width) noexcept nogil:
+    return VecOrder(
+        order.floating and width > 1, vec_splat(order.flip, width), vec_splat(order.shift, width),
+        vec_splat(order.lowest, width), vec_splat(order.highest, width),
+    )
+
+
+cdef inline vec vec_raw_rank(const VecOrder* order, vec bits, int width) noexcept nogil:
+    """Ranks before the clamp, which can wait until after a minimum or a comparison."""
+    if order.floating:
+        bits = vec_signed_magnitude(bits, width)
+    return vec_add(vec_xor(bits, order.flip), order.shift, width)
+
+
+cdef inline vec vec_clamp_rank(const VecOrder* order, vec raw, int width) noexcept nogil:
+    return vec_min(vec_max(raw, order.lowest, width), order.highest, width) if order.floating else raw
+
+
+cdef inline vec vec_rank(const VecOrder* order, vec bits, int width) noexcept nogil:
+    return vec_clamp_rank(order, vec_raw_rank(order, bits, width), width)
+
+
+cdef inline int64_t raw_limit(const Order* order, int64_t limit, int width) noexcept nogil:
+    """The raw ranks up to the result are the ranks up to `limit`."""
+    return top_rank(width) if limit >= order.highest else limit
+
+
+cdef Order widen_order(const Order* order, int bits) noexcept nogil:
+    """The same order for items that were shifted `bits` to the left."""
+    cdef int64_t scale = <int64_t>1 << bits
+    return Order(
+        order.floating, order.flip * scale, order.shift * scale,
+        order.lowest * scale, order.highest * scale, order.nan * scale,
+    )
+
+
+cdef void write_ranks(const Order* order, const rank_t* items, Py_ssize_t count, rank_t* ranks) noexcept nogil:
+    cdef int width = sizeof(rank_t)
+    cdef Py_ssize_t i = 0, lanes = VEC_BYTES // width
+    cdef VecOrder vector = vec_order(order, width)
+    while i + lanes <= count:
+        vec_store(ranks + i, vec_rank(&vector, vec_load(items + i), width))
+        i += lanes
+    while i < count:
+        ranks[i] = rank_of(order, items[i])
+        i += 1

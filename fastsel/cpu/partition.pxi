@@ -1,0 +1,226 @@
+# The parallel stable sort: partition on sampled splitters, then sort each bucket in cache.
+
+cdef struct Piece:  # a stretch of the input, and one task's share of a pass
+    const void* items
+    const int64_t* positions  # NULL: `first`, `first` + 1, ...
+    int64_t first
+    Py_ssize_t count
+
+cdef enum:
+    BUCKET_ITEMS = 4096
+    MOST_BUCKETS = 1024  # more write streams than this no longer fit the L2 cache
+    SAMPLES_PER_BUCKET = 8
+    BIN_BITS = 14  # equal-width bins, which a table maps to buckets
+    BATCH = 512
+    PIECES_PER_THREAD = 2
+
+cdef struct Partition:
+    Order order
+    const Piece* pieces
+    Py_ssize_t buckets, total
+    int64_t least, greatest  # of the sample; what lies outside goes to the first or the last bucket
+    int bin_shift
+    const uint16_t* bucket_of_bin
+    int64_t* cursors  # (piece, bucket)
+    const int64_t* starts
+    Pairs out
+    Py_ssize_t first_sorted, most_sorted
+
+
+cdef void find_bins(const Partition* job, const rank_t* ranks, Py_ssize_t count, uint16_t* bins) noexcept nogil:
+    cdef rank_t least = <rank_t>job.least, greatest = <rank_t>job.greatest
+    cdef int shift = job.bin_shift
+    cdef Py_ssize_t i
+    for i in range(count):
+        bins[i] = (
+            <uint16_t>rank_offset(min(max(ranks[i], least), greatest), least, shift)
+            + (ranks[i] >= least) + (ranks[i] > greatest)
+        )
+
+
+cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* ranks) noexcept nogil:
+    """Counts a piece's items by bucket or, once `out` exists, moves them there."""
+    cdef Piece piece = job.pieces[task]
+    cdef int64_t* cursors = job.cursors + task * job.buckets
+    cdef const uint16_t* bucket_of_bin = job.bucket_of_bin
+    cdef rank_t* out_ranks = <rank_t*>job.out.ranks
+    cdef int64_t* out_positions = job.out.positions
+    cdef uint16_t[BATCH] bins
+    cdef Py_ssize_t i, count, bucket, slot, start = 0, last = job.total - 1
+    while start < piece.count:
+        count = min(<Py_ssize_t>BATCH, piece.count - start)
+        write_ranks(&job.order, <const rank_t*>piece.items + start, count, ranks)
+        find_bins(job, ranks, count, bins)
+        if out_ranks == NULL:
+            for i in range(count):
+                cursors[bucket_of_bin[bins[i]]] += 1
+        else:
+            for i in range(count):
+                bucket = bucket_of_bin[bins[i]]
+                slot = cursors[bucket]
+                cursors[bucket] = slot + 1
+                # The counts are stale if another thread is writing to the input.
+                slot = min(slot, last)
+                out_ranks[slot] = ranks[i]
+                prefetch_for_write(<char*>(out_ranks + slot) + CACHE_LINE)
+                if out_positions:
+                    out_positions[slot] = piece.positions[start + i] if piece.positions else piece.first + start + i
+                    prefetch_for_write(<char*>(out_positions + slot) + CACHE_LINE)
+        start += count
+
+
+cdef void sort_bucket(const Partition* job, Py_ssize_t task, rank_t* scratch) noexcept nogil:
+    cdef Py_ssize_t bucket = job.first_sorted + task, count = job.starts[bucket + 1] - job.starts[bucket]
+    if not 1 < count <= job.most_sorted:
+        return
+    cdef char* free = <char*>scratch
+    cdef Pairs home = pairs_from(job.out, job.starts[bucket], sizeof(rank_t))
+    cdef Pairs copy = carve_pairs(&free, count, sizeof(rank_t), home.positions != NULL)
+    copy_pairs(home, copy, count, sizeof(rank_t))
+    sort_pairs(<rank_t*>copy.ranks, copy.positions, count, home, free, SPARE_BITS_EVEN)
+
+
+cdef class Pieces:
+    """Items to sort, as stretches in position order."""
+
+    cdef cnp.ndarray storage
+    cdef Piece* each
+    cdef Py_ssize_t count, total
+
+    def __cinit__(self, Py_ssize_t most):
+        self.storage = new_array(most * sizeof(Piece), 1)
+        self.each = <Piece*>self.storage.data
+
+    cdef void add(self, const void* items, const int64_t* positions, int64_t first, Py_ssize_t count) noexcept:
+        self.each[self.count] = Piece(items, positions, first, count)
+        self.count += 1
+        self.total += count
+
+
+cdef Pieces cut_pieces(Pairs items, Py_ssize_t count, int width, int threads):
+    cdef Py_ssize_t part, start, parts = clamp(count // BUCKET_ITEMS, 1, threads * PIECES_PER_THREAD)
+    cdef Pieces pieces = Pieces(parts)
+    cdef Pairs rest
+    for part in range(parts):
+        start = share_start(count, part, parts)
+        rest = pairs_from(items, start, width)
+        pieces.add(rest.ranks, rest.positions, start, share_start(count, part + 1, parts) - start)
+    return pieces
+
+
+cdef cnp.ndarray map_bins(Partition* job, Pieces pieces, rank_t* _width):
+    """Samples the pieces, and groups bins into buckets that hold equal shares of the sample."""
+    cdef Py_ssize_t i, at, piece = 0, passed = 0, samples = min(job.total, job.buckets * SAMPLES_PER_BUCKET)
+    cdef cnp.ndarray sample = new_array(samples, sizeof(rank_t)), sample_bins = new_array(samples, 2)
+    cdef rank_t* ranks = <rank_t*>sample.data
+    cdef uint16_t* bins = <uint16_t*>sample_bins.data
+    for i in range(samples):
+        at = max(passed, sample_position(i, samples, job.total))
+        while at >= passed + pieces.each[piece].count:
+            passed += pieces.each[piece].count
+            piece += 1
+        ranks[i] = (<const rank_t*>pieces.each[piece].items)[at - passed]
+    write_ranks(&job.order, ranks, samples, ranks)
+    cdef rank_t least, greatest
+    find_extremes(ranks, samples, &least, &greatest)
+    job.least, job.greatest = least, greatest
+    job.bin_shift = max(0, bit_length(rank_offset(greatest, least, 0)) - BIN_BITS)
+    find_bins(job, ranks, samples, bins)
+
+    cdef Py_ssize_t last_bin = rank_offset(greatest, least, job.bin_shift) + 2, held = 0, in_bin
+    cdef cnp.ndarray table = np.zeros(last_bin + 1, np.uint16)
+    cdef uint16_t* bucket_of_bin = <uint16_t*>table.data
+    for i in range(samples):
+        bucket_of_bin[bins[i]] += 1
+    # A crowded bin gets a bucket to itself, so that partitioning it again always narrows the range.
+    job.buckets = 1
+    for i in range(1, last_bin):
+        in_bin = bucket_of_bin[i]
+        if held >= SAMPLES_PER_BUCKET or (held and in_bin >= 2 * SAMPLES_PER_BUCKET):
+            job.buckets += 1
+            held = 0
+        held += in_bin
+        bucket_of_bin[i] = job.buckets
+    bucket_of_bin[last_bin] = job.buckets + 1
+    job.buckets += 2
+    job.bucket_of_bin = bucket_of_bin
+    return table
+
+
+cdef class OwnedPairs:
+    cdef cnp.ndarray ranks, positions
+    cdef Pairs pairs
+
+    def __cinit__(self, Py_ssize_t count, int width, bint with_positions):
+        self.ranks = new_array(count, width)
+        self.pairs.ranks = self.ranks.data
+        if with_positions:
+            self.positions = new_array(count, 8)
+            self.pairs.positions = <int64_t*>self.positions.data
+
+
+cdef OwnedPairs sort_pieces(
+    Pieces pieces, const Order* order, bint with_positions, Py_ssize_t keep, bint ordered, int threads,
+    rank_t* _width, int depth=0,
+):
+    """Sorts far enough that the first `keep` pairs are the lowest, and in order if `ordered`."""
+    cdef int width = sizeof(rank_t)
+    cdef Partition job
+    job.order, job.pieces, job.total = order[0], pieces.each, pieces.total
+    job.buckets = clamp(job.total // BUCKET_ITEMS, 2 * threads, MOST_BUCKETS)
+    job.out = Pairs(NULL, NULL)
+    cdef Py_ssize_t fair_size = job.total // job.buckets
+    cdef cnp.ndarray table = map_bins(&job, pieces, _width)  # no-cython-lint: owns job.bucket_of_bin
+
+    cdef cnp.ndarray cursors = np.zeros((pieces.count, job.buckets), np.int64)
+    job.cursors = <int64_t*>cursors.data
+    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH * width)
+    cdef cnp.ndarray starts = counts_to_cursors(job.cursors, pieces.count, job.buckets)
+    job.starts = <int64_t*>starts.data
+
+    cdef OwnedPairs result = OwnedPairs(job.total, width, with_positions)
+    job.out = result.pairs
+    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH * width)
+
+    cdef Py_ssize_t bucket, count, stop = np.searchsorted(starts, keep)
+    cdef Py_ssize_t crowded = max(<Py_ssize_t>MOST_RADIX, 8 * fair_size) if depth < 64 // BIN_BITS + 2 else job.total
+    job.first_sorted, job.most_sorted = 0 if ordered else stop - 1, 0
+    for bucket in range(job.first_sorted, stop):
+        count = job.starts[bucket + 1] - job.starts[bucket]
+        if count > crowded:
+            sort_crowded(pairs_from(job.out, job.starts[bucket], width), count, threads, _width, depth + 1)
+        else:
+            job.most_sorted = max(job.most_sorted, count)
+    cdef char* size = NULL
+    carve_pairs(&size, job.most_sorted, width, with_positions)
+    carve_sort_words(&size, job.most_sorted)
+    parallel_for(<Task>sort_bucket[rank_t], &job, stop - job.first_sorted, threads, <Py_ssize_t>size)
+    return result
+
+
+cdef int sort_crowded(Pairs home, Py_ssize_t count, int threads, rank_t* _width, int depth) except -1:
+    if next_descent(<rank_t*>home.ranks, 0, count) == count:
+        return 0
+    cdef Order identity = identity_order(sizeof(rank_t))
+    cdef OwnedPairs result = sort_pieces(
+        cut_pieces(home, count, sizeof(rank_t), threads), &identity, home.positions != NULL, count, True, threads,
+        _width, depth,
+    )
+    with nogil:
+        copy_pairs(result.pairs, home, count, sizeof(rank_t))
+    return 0
+
+
+cdef cnp.ndarray counts_to_cursors(int64_t* counts, Py_ssize_t pieces, Py_ssize_t buckets):
+    """Turns (piece, bucket) counts into where each piece writes, and returns the buckets' bounds."""
+    cdef cnp.ndarray bounds = new_array(buckets + 1, 8)
+    cdef int64_t* starts = <int64_t*>bounds.data
+    cdef int64_t total = 0, count
+    cdef Py_ssize_t piece, bucket
+    for bucket in range(buckets):
+        starts[bucket] = total
+        for piece in range(pieces):
+            count, counts[piece * buckets + bucket] = counts[piece * buckets + bucket], total
+            total += count
+    starts[buckets] = total
+    return bounds

@@ -1,0 +1,152 @@
+# Vector passes over arrays of ranks.
+
+cdef enum:
+    WORD = 64  # items whose comparisons fill one 64-bit mask
+    MOST_COUNTED = 64  # the most items that are ever ranked against each other, pair by pair
+
+
+cdef inline uint64_t low_bits(Py_ssize_t count) noexcept nogil:
+    """A mask of 1 to 64 bits."""
+    return ~<uint64_t>0 >> (64 - count)
+
+
+cdef inline int64_t vec_greatest(vec v, int width) noexcept nogil:
+    return ~vec_least(vec_xor(v, vec_splat(-1, width)), width)
+
+
+cdef inline void pad_ranks(rank_t* ranks, Py_ssize_t count) noexcept nogil:
+    """Fills the last vector with the top rank, so that loops over whole vectors need no tail."""
+    vec_store(ranks + count, vec_splat(top_rank(sizeof(rank_t)), sizeof(rank_t)))
+
+
+cdef inline void find_extremes(
+    const rank_t* ranks, Py_ssize_t count, rank_t* least, rank_t* greatest
+) noexcept nogil:
+    cdef rank_t low = ranks[0], high = ranks[0]
+    cdef Py_ssize_t i
+    for i in range(count):
+        low = min(low, ranks[i])
+        high = max(high, ranks[i])
+    least[0], greatest[0] = low, high
+
+
+cdef inline Py_ssize_t counting_limit(int width) noexcept nogil:
+    """Up to this many items, comparing all pairs beats any algorithm that branches."""
+    return min(<int>MOST_COUNTED, 8 * VEC_BYTES // width)
+
+
+cdef inline vec vec_count_lower(vec these, const rank_t* ranks, Py_ssize_t count) noexcept nogil:
+    """For each lane, how many of `ranks` are lower."""
+    cdef int width = sizeof(rank_t)
+    cdef vec lower = vec_splat(0, width)
+    cdef Py_ssize_t i
+    for i in range(count):
+        lower = vec_sub(lower, vec_greater(these, vec_splat(ranks[i], width), width), width)
+    return lower
+
+
+cdef inline Py_ssize_t count_at_most(const rank_t* padded, Py_ssize_t count, rank_t limit) noexcept nogil:
+    cdef int width = sizeof(rank_t)
+    cdef vec bound = vec_splat(limit, width)
+    cdef Py_ssize_t i = 0, above = 0
+    while i < count:
+        above += count_bits(vec_greater_bits(vec_load(padded + i), bound, width))
+        i += VEC_BYTES // width
+    return i - above
+
+
+cdef inline void snap_to_ranks(const rank_t* padded, Py_ssize_t count, rank_t* low, rank_t* high) noexcept nogil:
+    """Shrinks [low, high] to the least and the greatest rank inside it."""
+    cdef int width = sizeof(rank_t)
+    cdef vec floor = vec_splat(low[0], width), ceiling = vec_splat(high[0], width)
+    cdef vec least = ceiling, greatest = floor, ranks
+    cdef Py_ssize_t i = 0
+    while i < count:
+        ranks = vec_load(padded + i)
+        least = vec_min(least, vec_where_greater(floor, ranks, ceiling, ranks, width), width)
+        greatest = vec_max(greatest, vec_where_greater(ranks, ceiling, floor, ranks, width), width)
+        i += VEC_BYTES // width
+    low[0], high[0] = <rank_t>vec_least(least, width), <rank_t>vec_greatest(greatest, width)
+
+
+cdef rank_t bisect_ranks(const rank_t* padded, Py_ssize_t count, Py_ssize_t k, Py_ssize_t slack) noexcept nogil:
+    cdef rank_t high = <rank_t>top_rank(sizeof(rank_t)), low = ~high, middle
+    cdef Py_ssize_t found
+    cdef int step = 0
+    while True:
+        # Halving alone takes a step for each bit of the rank when the k-th one ties.
+        if step % 8 == 0:
+            snap_to_ranks(padded, count, &low, &high)
+        if low >= high:
+            return high
+        middle = <rank_t>(<uint64_t>low + ((<uint64_t>high - <uint64_t>low) >> 1))
+        found = count_at_most(padded, count, middle)
+        if <size_t>(found - k) <= <size_t>slack:
+            return middle
+        low = middle + 1 if found < k else low
+        high = high if found < k else middle
+        step += 1
+
+
+cdef inline rank_t kth_bound(const rank_t* padded, Py_ssize_t count, Py_ssize_t k, Py_ssize_t slack) noexcept nogil:
+    """A rank with k to k + slack of the ranks at or below it or, where ties forbid that, the k-th."""
+    cdef int width = sizeof(rank_t)
+    if count > counting_limit(width) // 2:
+        return bisect_ranks(padded, count, k, slack)
+    cdef vec bound = vec_splat(~top_rank(width), width), these
+    cdef Py_ssize_t i = 0
+    while i < count:
+        these = vec_load(padded + i)
+        bound = vec_where_greater(
+            vec_splat(k, width), vec_count_lower(these, padded, count), vec_max(bound, these, width), bound, width
+        )
+        i += VEC_BYTES // width
+    return <rank_t>vec_greatest(bound, width)
+
+
+cdef inline uint64_t word_at_most(const VecOrder* order, const rank_t* items, vec raw_bound) noexcept nogil:
+    """A bit for each of WORD items whose raw rank is at most the bound."""
+    cdef int i, width = sizeof(rank_t), lanes = VEC_BYTES // width
+    cdef uint64_t above = 0
+    for i in range(WORD // lanes):
+        above |= vec_greater_bits(vec_raw_rank(order, vec_load(items + i * lanes), width), raw_bound, width) << (
+            i * lanes
+        )
+    return ~above
+
+
+cdef inline uint64_t word_nonzero(const uint8_t* flags) noexcept nogil:
+    cdef int i
+    cdef uint64_t bits = 0
+    for i in range(WORD // VEC_BYTES):
+        bits |= vec_greater_bits(
+            vec_xor(vec_load(flags + i * VEC_BYTES), vec_splat(-128, 1)), vec_splat(-128, 1), 1
+        ) << (i * VEC_BYTES)
+    return bits
+
+
+cdef inline Py_ssize_t append_bit_positions(uint64_t bits, int64_t first, int64_t* positions) noexcept nogil:
+    """Writes `first` plus the position of each set bit, and up to seven more words after them."""
+    # Fixed groups, because the exit of a loop over the bits would be mispredicted on every word.
+    cdef Py_ssize_t i, done = 4, count = count_bits(bits)
+    for i in range(4):
+        positions[i] = first + lowest_bit(bits)
+        bits &= bits - 1
+    while done < count:
+        for i in range(8):
+            positions[done + i] = first + lowest_bit(bits)
+            bits &= bits - 1
+        done += 8
+    return count
+
+
+cdef inline uint64_t mix_bits(uint64_t x) noexcept nogil:
+    """A bijection in which every input bit reaches the high bits."""
+    x *= 0x9E3779B97F4A7C15ULL
+    return (x ^ (x >> 32)) * 0xD6E8FEB86659FD93ULL
+
+
+cdef inline Py_ssize_t sample_position(Py_ssize_t i, Py_ssize_t samples, Py_ssize_t count) noexcept nogil:
+    """A scrambled position in the i-th of `samples` <= `count` shares, so that no period hides."""
+    cdef double share = <double>count / samples
+    return min(count - 1, <Py_ssize_t>((i + (mix_bits(i + 1) >> 40) / 16777216.0) * share))

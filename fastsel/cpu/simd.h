@@ -1,0 +1,181 @@
+/* Vector primitives for AVX-512, AVX2 and a 16-byte portable baseline (SSE2, NEON).
+ *
+ * Lanes are signed integers of `width` bytes. Every caller passes a constant width, so each
+ * switch folds to one instruction. */
+#ifndef FASTSEL_SIMD_H
+#define FASTSEL_SIMD_H
+
+#include <stdint.h>
+#include <string.h>
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512BW__)
+#define VEC_BYTES 64
+#define X86(op) _mm512_##op
+typedef __m512i vec;
+#elif defined(__AVX2__)
+#define VEC_BYTES 32
+#define X86(op) _mm256_##op
+typedef __m256i vec;
+#else
+#define VEC_BYTES 16
+typedef long long vec __attribute__((vector_size(16)));
+#endif
+
+#define PRIMITIVE static inline __attribute__((always_inline))
+#define VECTOR_OF(type, bytes) __typeof__(type __attribute__((vector_size(bytes))))
+
+/* Runs `body` with T as the lane type, and V and U as vectors of signed and unsigned lanes. */
+#define WITH_LANES(bits, body)                                          \
+    {                                                                   \
+        typedef int##bits##_t T;                                        \
+        typedef VECTOR_OF(T, VEC_BYTES) V __attribute__((unused));      \
+        typedef VECTOR_OF(uint##bits##_t, VEC_BYTES) U __attribute__((unused)); \
+        body;                                                           \
+    }
+#define BY_WIDTH(body)                 \
+    switch (width) {                   \
+        case 1: WITH_LANES(8, body)    \
+        case 2: WITH_LANES(16, body)   \
+        case 4: WITH_LANES(32, body)   \
+        default: WITH_LANES(64, body)  \
+    }
+
+PRIMITIVE vec vec_load(const void *from) { vec v; memcpy(&v, from, sizeof v); return v; }
+PRIMITIVE void vec_store(void *to, vec v) { memcpy(to, &v, sizeof v); }
+PRIMITIVE vec vec_splat(int64_t x, int width) { BY_WIDTH(return (vec)((V){0} + (T)x)) }
+PRIMITIVE vec vec_and(vec a, vec b) { return a & b; }
+PRIMITIVE vec vec_or(vec a, vec b) { return a | b; }
+PRIMITIVE vec vec_xor(vec a, vec b) { return a ^ b; }
+PRIMITIVE vec vec_add(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a + (U)b)) }
+PRIMITIVE vec vec_sub(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a - (U)b)) }
+
+/* All ones in the lanes where a > b. */
+PRIMITIVE vec vec_greater(vec a, vec b, int width) { BY_WIDTH(return (vec)((V)a > (V)b)) }
+
+/* One bit for each lane where a > b. */
+PRIMITIVE uint64_t vec_greater_bits(vec a, vec b, int width) {
+#if VEC_BYTES == 64
+    return width == 1   ? _mm512_cmpgt_epi8_mask(a, b)
+           : width == 2 ? _mm512_cmpgt_epi16_mask(a, b)
+           : width == 4 ? _mm512_cmpgt_epi32_mask(a, b)
+                        : _mm512_cmpgt_epi64_mask(a, b);
+#elif VEC_BYTES == 32
+    vec m = vec_greater(a, b, width);
+    return (uint32_t)(width == 1   ? _mm256_movemask_epi8(m)
+                      : width == 2 ? _mm_movemask_epi8(_mm_packs_epi16(_mm256_castsi256_si128(m),
+                                                                       _mm256_extracti128_si256(m, 1)))
+                      : width == 4 ? _mm256_movemask_ps((__m256)m)
+                                   : _mm256_movemask_pd((__m256d)m));
+#elif defined(__SSE2__)
+    vec m = vec_greater(a, b, width);
+    return (uint32_t)(width == 1   ? _mm_movemask_epi8(m)
+                      : width == 2 ? _mm_movemask_epi8(_mm_packs_epi16(m, _mm_setzero_si128()))
+                      : width == 4 ? _mm_movemask_ps((__m128)m)
+                                   : _mm_movemask_pd((__m128d)m));
+#else
+    uint64_t bits = 0;
+    BY_WIDTH(V m = (V)a > (V)b;
+             for (int i = 0; i < (int)(16 / sizeof(T)); i++) bits |= (uint64_t)(m[i] & 1) << i;
+             return bits)
+#endif
+}
+
+/* a > b ? yes : no, lane by lane. */
+PRIMITIVE vec vec_where_greater(vec a, vec b, vec yes, vec no, int width) {
+#if VEC_BYTES == 64
+    uint64_t m = vec_greater_bits(a, b, width);
+    return width == 1   ? _mm512_mask_blend_epi8(m, no, yes)
+           : width == 2 ? _mm512_mask_blend_epi16(m, no, yes)
+           : width == 4 ? _mm512_mask_blend_epi32(m, no, yes)
+                        : _mm512_mask_blend_epi64(m, no, yes);
+#elif VEC_BYTES == 32
+    return (vec)(width < 4 ? (__m256)_mm256_blendv_epi8(no, yes, vec_greater(a, b, width))
+                           : _mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)vec_greater(a, b, width)));
+#else
+    return no ^ ((yes ^ no) & vec_greater(a, b, width));
+#endif
+}
+
+#if VEC_BYTES == 64
+#define EXTREME(op, otherwise)                                                    \
+    width == 1 ? X86(op##_epi8)(a, b) : width == 2 ? X86(op##_epi16)(a, b)        \
+    : width == 4 ? X86(op##_epi32)(a, b) : X86(op##_epi64)(a, b)
+#elif VEC_BYTES == 32
+#define EXTREME(op, otherwise)                                                    \
+    width == 1 ? X86(op##_epi8)(a, b) : width == 2 ? X86(op##_epi16)(a, b)        \
+    : width == 4 ? X86(op##_epi32)(a, b) : otherwise
+#else
+#define EXTREME(op, otherwise) otherwise
+#endif
+PRIMITIVE vec vec_min(vec a, vec b, int width) { return EXTREME(min, vec_where_greater(a, b, b, a, width)); }
+PRIMITIVE vec vec_max(vec a, vec b, int width) { return EXTREME(max, vec_where_greater(a, b, a, b, width)); }
+
+/* The least lane. */
+PRIMITIVE int64_t vec_least(vec v, int width) {
+    typedef VECTOR_OF(uint64_t, VEC_BYTES) Words;
+    typedef VECTOR_OF(uint32_t, VEC_BYTES) Halves;
+    typedef VECTOR_OF(uint16_t, VEC_BYTES) Quarters;
+#if VEC_BYTES == 64
+    v = vec_min(v, _mm512_shuffle_i64x2(v, v, 0x4e), width);
+    v = vec_min(v, _mm512_permutex_epi64(v, 0x4e), width);
+    v = vec_min(v, _mm512_unpackhi_epi64(v, v), width);
+#elif VEC_BYTES == 32
+    v = vec_min(v, _mm256_permute4x64_epi64(v, 0x4e), width);
+    v = vec_min(v, _mm256_unpackhi_epi64(v, v), width);
+#else
+    v = vec_min(v, (vec){v[1], v[0]}, width);
+#endif
+    if (width < 8) v = vec_min(v, (vec)((Words)v >> 32), width);
+    if (width < 4) v = vec_min(v, (vec)((Halves)v >> 16), width);
+    if (width < 2) v = vec_min(v, (vec)((Quarters)v >> 8), width);
+    BY_WIDTH(return ((V)v)[0])
+}
+
+/* From sign and magnitude, as floats store them, to two's complement. */
+PRIMITIVE vec vec_signed_magnitude(vec x, int width) {
+    vec sign = vec_splat(INT64_MIN >> (64 - 8 * width), width);
+#if VEC_BYTES == 32
+    if (width == 2) return _mm256_sign_epi16(x & ~sign, x);
+    if (width == 4) return _mm256_sign_epi32(x & ~sign, x);
+    if (width == 8) return (vec)_mm256_blendv_pd((__m256d)x, (__m256d)vec_sub(sign, x, 8), (__m256d)x);
+#endif
+    return vec_where_greater((vec){0}, x, vec_sub(sign, x, width), x, width);
+}
+
+/* Loads items of `width` bytes into the high end of lanes that are at least 4 bytes wide. */
+#define LOAD_HIGH(type)                                                                       \
+    {                                                                                         \
+        VECTOR_OF(type, VEC_BYTES / 4 * sizeof(type)) items;                                  \
+        memcpy(&items, from, sizeof items);                                                   \
+        return (vec)(__builtin_convertvector(items, VECTOR_OF(uint32_t, VEC_BYTES))           \
+                     << (32 - 8 * sizeof(type)));                                             \
+    }
+PRIMITIVE vec vec_load_high(const void *from, int width) {
+#if VEC_BYTES == 64
+    if (width == 1) return _mm512_slli_epi32(_mm512_cvtepu8_epi32(_mm_loadu_si128(from)), 24);
+    if (width == 2) return _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)), 16);
+#elif VEC_BYTES == 32
+    if (width == 1) return _mm256_slli_epi32(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from)), 24);
+    if (width == 2) return _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(from)), 16);
+#else
+    if (width == 1) LOAD_HIGH(uint8_t)
+    if (width == 2) LOAD_HIGH(uint16_t)
+#endif
+    return vec_load(from);
+}
+
+PRIMITIVE int count_bits(uint64_t x) { return __builtin_popcountll(x); }
+PRIMITIVE int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
+/* The position of the lowest set bit; unspecified for zero. */
+#ifdef __BMI__
+PRIMITIVE int lowest_bit(uint64_t x) { return (int)_tzcnt_u64(x); }
+#else
+PRIMITIVE int lowest_bit(uint64_t x) { return __builtin_ctzll(x | (uint64_t)1 << 63); }
+#endif
+PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at, 0, 2); }
+PRIMITIVE void prefetch_for_write(void *at) { __builtin_prefetch(at, 1, 3); }
+
+#endif

@@ -1,0 +1,31 @@
+from libc.stdint cimport int64_t, uint64_t
+
+
+cdef extern from "simd.h" nogil:
+    enum: VEC_BYTES
+
+    ctypedef struct vec:
+        pass
+
+    vec vec_load(const void* source)
+    vec vec_load_high(const void* source, int width)
+    void vec_store(void* target, vec v)
+    vec vec_splat(int64_t x, int width)
+    vec vec_and(vec a, vec b)
+    vec vec_or(vec a, vec b)
+    vec vec_xor(vec a, vec b)
+    vec vec_add(vec a, vec b, int width)
+    vec vec_sub(vec a, vec b, int width)
+    vec vec_min(vec a, vec b, int width)
+    vec vec_max(vec a, vec b, int width)
+    vec vec_greater(vec a, vec b, int width)
+    uint64_t vec_greater_bits(vec a, vec b, int width)
+    vec vec_where_greater(vec a, vec b, vec yes, vec no, int width)
+    vec vec_signed_magnitude(vec x, int width)
+    int64_t vec_least(vec v, int width)
+
+    int count_bits(uint64_t x)
+    int bit_length(uint64_t x)
+    int lowest_bit(uint64_t x)
+    void prefetch(const void* at)
+    void prefetch_for_write(void* at)

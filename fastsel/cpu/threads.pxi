@@ -1,0 +1,57 @@
+# The one parallel loop. Drivers hold the GIL and allocate; tasks run without it and never fail.
+
+from cython.parallel cimport prange, threadid
+
+ctypedef void (*Task)(void* job, Py_ssize_t task, void* scratch) noexcept nogil
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t multiple) noexcept nogil:
+    return ceil_div(a, multiple) * multiple
+
+
+cdef inline Py_ssize_t clamp(Py_ssize_t x, Py_ssize_t least, Py_ssize_t most) noexcept nogil:
+    return max(least, min(x, most))
+
+
+cdef inline Py_ssize_t share_start(Py_ssize_t total, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
+    """Where `part` begins when `total` items are cut into near-equal parts."""
+    return total // parts * part + min(part, total % parts)
+
+
+cdef inline int useful_threads(double nanoseconds, int threads) noexcept nogil:
+    """Waking a thread costs a few microseconds, so each must get about 12 µs of work."""
+    return <int>max(1.0, min(<double>threads, nanoseconds / 12e3))
+
+
+cdef void run_threads(
+    Task run, void* job, Py_ssize_t tasks, int threads, char* scratch, Py_ssize_t scratch_bytes
+) noexcept nogil:
+    cdef Py_ssize_t task
+    if threads == 1:
+        for task in range(tasks):
+            run(job, task, scratch)
+    else:
+        for task in prange(tasks, num_threads=threads, schedule="dynamic"):
+            run(job, task, scratch + threadid() * scratch_bytes)
+
+
+cdef int parallel_for(
+    Task run, void* job, Py_ssize_t tasks, int threads, Py_ssize_t scratch_bytes=0
+) except -1:
+    """Calls `run` for each task, with scratch memory that belongs to the calling thread."""
+    # libgomp restarts threads whenever the team's size changes, so spare ones stay in it, idle.
+    if tasks <= 1:
+        threads = 1
+    scratch_bytes = round_up(scratch_bytes, CACHE_LINE)
+    cdef cnp.ndarray scratch = new_array(threads * scratch_bytes + CACHE_LINE, 1)
+    cdef char* start = line_aligned(scratch.data)
+    with nogil:
+        run_threads(run, job, tasks, threads, start, scratch_bytes)
+    return 0

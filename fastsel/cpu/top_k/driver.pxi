@@ -1,0 +1,153 @@
+# Runs a top-k plan: allocates what it needs and starts its parallel stages.
+
+from libc.math cimport sqrt
+
+cdef enum:
+    TASKS_PER_THREAD = 16  # lets a thread that was held up fall behind without holding the rest
+    MOST_SAMPLES = 1 << 14
+    WRITE_SHARE = 1 << 15
+
+cdef struct SortedRow:
+    const TopK* job
+    Pairs pairs
+    Py_ssize_t found
+
+
+cdef int scan_all(TopK* job, rank_t* _width) except -1:
+    cdef Workspace unused
+    job.tiles_across = ceil_div(job.source.inner, job.plan.tile)
+    job.tiles = job.source.outer * job.tiles_across
+    job.tasks_per_segment = 1 if job.plan.threads == 1 else min(job.tiles, job.plan.threads * TASKS_PER_THREAD)
+    return parallel_for(
+        <Task>scan_tiles[rank_t], job, job.tasks_per_segment * job.plan.segments, job.plan.threads,
+        carve_workspace(job, NULL, &unused),
+    )
+
+
+cdef cnp.ndarray allocate_partials(TopK* job, Py_ssize_t rows):
+    cdef Py_ssize_t parts = rows * job.plan.segments
+    cdef cnp.ndarray storage = None
+    cdef char* free = NULL
+    job.partial_slots = job.k + WORD if job.plan.algorithm == COLUMNS else job.plan.capacity + FILTER_SLACK
+    for measuring in (True, False):
+        job.partial = carve_pairs(&free, parts * job.partial_slots, job.source.width)
+        job.partial_counts = <int64_t*>carve(&free, parts * sizeof(int64_t))
+        if measuring:
+            storage = new_array(<Py_ssize_t>free + CACHE_LINE, 1)
+            free = line_aligned(storage.data)
+    return storage
+
+
+cdef int64_t guess_limit(const TopK* job, rank_t* _width) except? -1:
+    """From a sample, a rank that k items of the row reach, but for odds of about 1 in 30,000."""
+    cdef Py_ssize_t i, at, n = job.source.length, samples = clamp(n // 32, 1, MOST_SAMPLES)
+    cdef double expected = <double>job.k * samples / n
+    cdef Py_ssize_t wanted = <Py_ssize_t>(expected + 4 * sqrt(expected) + 4)
+    if wanted >= samples:
+        return job.order.highest
+    cdef cnp.ndarray sample = new_array(samples + VEC_BYTES, sizeof(rank_t))
+    cdef rank_t* ranks = <rank_t*>sample.data
+    cdef rank_t worst = bits_of(&job.order, <rank_t>job.order.highest)
+    for i in range(samples):
+        at = sample_position(i, samples, n)
+        if job.mask.data and not job.mask.data[at * job.mask.stride]:
+            ranks[i] = worst
+        else:
+            ranks[i] = (<const rank_t*>(job.source.data + at * job.source.stride))[0]
+    write_ranks(&job.order, ranks, samples, ranks)
+    pad_ranks(ranks, samples)
+    return kth_bound(ranks, samples, wanted, wanted >> 7)
+
+
+cdef Pieces collect_candidates(TopK* job, rank_t* _width):
+    cdef Pieces pieces = Pieces(job.plan.segments)
+    cdef Py_ssize_t segment
+    cdef Pairs part
+    scan_all(job, _width)
+    for segment in range(job.plan.segments):
+        part = partial_pairs(job, segment)
+        pieces.add(part.ranks, part.positions, 0, job.partial_counts[segment])
+    return pieces
+
+
+cdef void write_sorted_share(const SortedRow* row, Py_ssize_t task, rank_t* _scratch) noexcept nogil:
+    write_result(
+        row.job, 0, 0, <rank_t*>row.pairs.ranks, row.pairs.positions, task * WRITE_SHARE,
+        min(row.job.k, (task + 1) * WRITE_SHARE), row.found,
+    )
+
+
+cdef int share_one_row(TopK* job, rank_t* _width) except -1:
+    cdef Order order = job.order
+    cdef int threads = job.plan.threads
+    cdef Pieces pieces
+    if job.partial.ranks == NULL:
+        pieces = cut_pieces(Pairs(job.source.data, NULL), job.source.length, sizeof(rank_t), threads)
+    else:
+        order = identity_order(sizeof(rank_t))
+        job.first_limit = job.order.highest if job.plan.algorithm == SORT else guess_limit(job, _width)
+        pieces = collect_candidates(job, _width)
+        if pieces.total < job.k and job.first_limit < job.order.highest:
+            job.first_limit = job.order.highest
+            pieces = collect_candidates(job, _width)
+    cdef SortedRow row = SortedRow(job, Pairs(NULL, NULL), min(job.k, pieces.total))
+    cdef OwnedPairs result
+    if row.found:
+        result = sort_pieces(pieces, &order, True, row.found, job.ordered, threads, _width)
+        row.pairs = result.pairs
+    return parallel_for(<Task>write_sorted_share[rank_t], &row, ceil_div(job.k, WRITE_SHARE), threads)
+
+
+cdef inline Layout one_row(const Layout* layout, Py_ssize_t row, Py_ssize_t inner) noexcept nogil:
+    cdef char* start = row_start(layout, row // inner, row % inner) if layout.data else NULL
+    return Layout(start, 1, layout.length, 1, 0, layout.stride, 0, layout.width)
+
+
+cdef int run_top_k(TopK* job, rank_t* _width) except -1:
+    cdef Py_ssize_t row, inner = job.source.inner, rows = job.source.outer * inner
+    cdef TopK single
+    cdef Workspace unused
+    cdef char* size = NULL
+    job.partial.ranks, job.first_limit = NULL, job.order.highest
+    if job.plan.row_by_row:
+        if job.plan.algorithm != SORT or job.plan.staged:
+            _partials = allocate_partials(job, 1)
+        single = job[0]
+        for row in range(rows):
+            single.source, single.mask = one_row(&job.source, row, inner), one_row(&job.mask, row, inner)
+            single.values, single.indices = one_row(&job.values, row, inner), one_row(&job.indices, row, inner)
+            share_one_row(&single, _width)
+        return 0
+    if job.plan.segments == 1:
+        return scan_all(job, _width)
+    _partials = allocate_partials(job, rows)
+    scan_all(job, _width)
+    return parallel_for(
+        <Task>merge_segments[rank_t], job, rows, job.plan.threads,
+        carve_finish(job, &size, &unused, job.plan.segments * job.k),
+    )
+
+
+cdef int top_k_of_view(HostView source, TopK* job, Algorithm algorithm, int threads) except -1:
+    job.source = view_layout(source)
+    job.plan = plan_top_k(&job.source, job.k, job.mask.data != NULL, algorithm, threads)
+    if job.source.width == 1:
+        return run_top_k(job, <int8_t*>NULL)
+    if job.source.width == 2:
+        return run_top_k(job, <int16_t*>NULL)
+    if job.source.width == 4:
+        return run_top_k(job, <int32_t*>NULL)
+    return run_top_k(job, <int64_t*>NULL)
+
+
+def top_k(
+    cnp.ndarray source not None, cnp.ndarray mask, cnp.ndarray values not None, cnp.ndarray indices not None,
+    int axis, key, uint64_t filler, bint ordered, str method, Py_ssize_t threads,
+):
+    cdef TopK job
+    memset(&job.mask, 0, sizeof(Layout))
+    if mask is not None:
+        job.mask = view_layout(host_view(mask, axis))
+    job.values, job.indices = array_layout(values, axis), array_layout(indices, axis)
+    job.order, job.k, job.ordered, job.filler = read_order(key), job.values.length, ordered, <int64_t>filler
+    top_k_of_view(host_view(source, axis), &job, ALGORITHMS[method], allowed_threads(threads))

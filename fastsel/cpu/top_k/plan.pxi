@@ -1,0 +1,103 @@
+# From a layout and k to an algorithm, and to the way its work is shared out.
+
+cdef enum Algorithm:
+    AUTO, BEST, HEAP, SELECT, SORT, COLUMNS
+
+ALGORITHMS = {"auto": AUTO, "best": BEST, "heap": HEAP, "select": SELECT, "sort": SORT, "columns": COLUMNS}
+
+cdef struct Plan:
+    Algorithm algorithm
+    int threads
+    bint staged  # chunks are gathered into scratch: the row is strided, or has a mask
+    bint row_by_row  # all threads share each row and the sort of its result
+    Py_ssize_t tile  # neighbouring rows that are read together
+    Py_ssize_t segments  # stretches of a row that go to different tasks
+    Py_ssize_t chunk, capacity, lanes, block
+
+cdef enum:
+    # Insertion costs k steps for each change, against a transposition and a selection.
+    MOST_K_IN_COLUMNS = 32
+    # A row's fixed cost equals about this many insertion steps of one lane.
+    SHORT_ROW_STEPS = 160
+    # Below this length over k, most blocks hold a survivor and their minima save nothing.
+    BLOCK_RATIO = 128
+    MOST_BLOCK = 512
+    # Revisited blocks of a chunk are then still in cache.
+    CHUNK_BYTES = 1 << 19
+    STAGED_BYTES = 1 << 17
+    COLUMN_STATE_BYTES = 1 << 16
+    # From here on the sort of one row's result is worth sharing: when threads would idle, and always.
+    SHARED_SORT_K = 1 << 13
+    PARTITIONED_SORT_K = 1 << 17
+
+
+cdef inline bint has_adjacent_rows(const Layout* source) noexcept nogil:
+    return source.inner > 1 and llabs(source.inner_stride) < llabs(source.stride)
+
+
+cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint masked) noexcept nogil:
+    cdef Py_ssize_t n = source.length, lanes = VEC_BYTES // max(source.width, 4)
+    if not masked and k <= MOST_K_IN_COLUMNS and n < (1 << 30) and 2 * source.inner >= lanes:
+        if has_adjacent_rows(source) or n * (k + lanes // 2) <= SHORT_ROW_STEPS * lanes // 4:
+            return COLUMNS
+    if k == 1 and not masked and n >= WORD:
+        return BEST
+    if n < 2 * k or n <= 16:
+        return SORT
+    return SELECT
+
+
+cdef inline void plan_folding(Plan* plan, Py_ssize_t n, Py_ssize_t k, int width) noexcept nogil:
+    cdef Py_ssize_t step = VEC_BYTES // width
+    # Four lanes for each result let about 1.15 k items pass; two, about 1.4 k.
+    plan.lanes = round_up(min(n // 2, (2 if k <= 16 else 4) * k), step)
+    if min(plan.lanes, n - n % step) < k + k // 4:
+        plan.lanes = 0
+    elif n >= BLOCK_RATIO * k and n >= 16 * WORD:
+        plan.block = clamp(1 << bit_length(n // (32 * k)) >> 1, max(<Py_ssize_t>WORD, 4 * step), MOST_BLOCK)
+        if n // plan.block * step < plan.lanes:
+            plan.block = 0
+
+
+cdef Plan plan_top_k(
+    const Layout* source, Py_ssize_t k, bint masked, Algorithm algorithm, int threads
+) noexcept nogil:
+    cdef Py_ssize_t n = source.length, rows = source.outer * source.inner, line_rows = CACHE_LINE // source.width
+    cdef Plan plan
+    memset(&plan, 0, sizeof(Plan))
+    plan.algorithm = choose_algorithm(source, k, masked) if algorithm == AUTO else algorithm
+    plan.staged = plan.algorithm != COLUMNS and (masked or source.stride != source.width)
+    plan.threads = threads = useful_threads(
+        rows * (n * (0.5 if plan.staged else 0.025 * source.width) + 10.0 * k + 20), threads
+    )
+    plan.row_by_row = plan.algorithm in (SELECT, SORT) and (
+        (n if plan.algorithm == SORT else k) >= (SHARED_SORT_K if rows < threads else PARTITIONED_SORT_K)
+    )
+
+    plan.tile = plan.segments = 1
+    if plan.algorithm == COLUMNS and has_adjacent_rows(source):
+        # Long stretches of each line keep the hardware prefetcher going.
+        plan.tile = min(COLUMN_STATE_BYTES // (2 * k * max(source.width, 4)), ceil_div(rows, threads))
+        plan.tile = round_up(clamp(plan.tile, 4 * line_rows, 1024), line_rows)
+    elif plan.algorithm == COLUMNS:
+        plan.tile = 64
+    elif has_adjacent_rows(source) and not plan.row_by_row:
+        plan.tile = line_rows if k * line_rows < n else clamp(rows // threads, 1, line_rows)
+    plan.tile = min(plan.tile, source.inner)
+
+    cdef Py_ssize_t tiles = 1 if plan.row_by_row else source.outer * ceil_div(source.inner, plan.tile)
+    if plan.row_by_row:
+        plan.segments = clamp(n // BUCKET_ITEMS, 1, threads)
+    elif threads > 1 and tiles < 4 * threads and tiles % threads and plan.algorithm != SORT:
+        # Each segment hands k items to the merge, which must stay small beside reading it.
+        plan.segments = clamp(n // (64 * k + 1024), 1, threads)
+    n = ceil_div(n, plan.segments)
+
+    plan.capacity = n if plan.algorithm == SORT else min(n, 2 * k + 256)
+    if plan.algorithm == SELECT and not plan.row_by_row:
+        plan_folding(&plan, n, k, source.width)
+    plan.chunk = (STAGED_BYTES // plan.tile if plan.staged else CHUNK_BYTES) // source.width
+    # The limit is revised after each chunk, at a cost that grows with the lanes.
+    plan.chunk = max(plan.chunk, (4 if plan.staged else 64) * plan.lanes)
+    plan.chunk = min(n, round_up(plan.chunk, MOST_BLOCK))
+    return plan

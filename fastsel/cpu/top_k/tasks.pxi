@@ -1,0 +1,279 @@
+# What one thread does: read a segment of a tile of rows, then finish them or leave them to a merge.
+
+cdef struct TopK:
+    Layout source, mask, values, indices  # mask.data is NULL without a mask
+    Order order
+    Py_ssize_t k
+    bint ordered
+    int64_t filler  # the bits of a value in a slot that nothing fills
+    int64_t first_limit
+    Plan plan
+    Py_ssize_t tiles_across, tiles, tasks_per_segment
+    # With several segments, each leaves its candidates here, as (row, segment, slot).
+    Pairs partial
+    Py_ssize_t partial_slots
+    int64_t* partial_counts
+
+cdef struct Workspace:
+    Candidates* rows
+    Folding folding
+    Columns columns
+    char* staged
+    uint8_t* staged_flags
+    Py_ssize_t staged_stride  # items
+    Pairs ordered
+    void* sort_words
+
+cdef enum:
+    GATHER_AHEAD = 16  # items
+
+
+cdef inline Py_ssize_t carve_finish(const TopK* job, char** free, Workspace* space, Py_ssize_t held) noexcept nogil:
+    cdef Py_ssize_t sorted_items = held if job.plan.algorithm == SORT else min(held, most_sorted(job.k))
+    space.ordered = carve_pairs(free, sorted_items, job.source.width)
+    space.sort_words = carve_sort_words(free, sorted_items)
+    return <Py_ssize_t>free[0]
+
+
+cdef inline Py_ssize_t most_sorted(Py_ssize_t k) noexcept nogil:
+    """Dropping the surplus before the sort pays only beyond this many candidates."""
+    return k + k // 2 + 16
+
+
+cdef Py_ssize_t carve_workspace(const TopK* job, char* free, Workspace* space) noexcept nogil:
+    cdef const Plan* plan = &job.plan
+    cdef int width = job.source.width
+    cdef bint measuring = free == NULL
+    cdef Candidates found
+    cdef Py_ssize_t row
+    if plan.algorithm == COLUMNS:
+        space.columns = carve_columns(&free, plan.tile, job.k, width)
+        return carve_finish(job, &free, space, job.k)
+    space.rows = <Candidates*>carve(&free, plan.tile * sizeof(Candidates))
+    found.order, found.k, found.capacity = &job.order, job.k, plan.capacity
+    for row in range(plan.tile):
+        found.held = carve_pairs(&free, 0 if job.partial.ranks else plan.capacity + FILTER_SLACK, width)
+        found.lane_minima = carve(&free, plan.lanes * width)
+        if not measuring:
+            space.rows[row] = found
+    space.folding.lanes, space.folding.block = plan.lanes, plan.block
+    if plan.block:
+        space.folding.block_minima = carve(&free, plan.chunk // plan.block * VEC_BYTES)
+        space.folding.listed_words = <uint32_t*>carve(&free, ceil_div(plan.chunk, WORD) * sizeof(uint32_t))
+    if plan.staged:
+        # An odd number of lines between rows keeps them out of each other's cache sets.
+        space.staged_stride = (ceil_div(plan.chunk * width, CACHE_LINE) | 1) * CACHE_LINE // width
+        space.staged = <char*>carve(&free, plan.tile * space.staged_stride * width)
+        space.staged_flags = <uint8_t*>carve(&free, plan.tile * space.staged_stride if job.mask.data else 0)
+    return carve_finish(job, &free, space, 0 if job.partial.ranks else plan.capacity)
+
+
+cdef void gather_rows(
+    const Layout* source, const char* first, Py_ssize_t rows, Py_ssize_t count, rank_t* out, Py_ssize_t out_stride
+) noexcept nogil:
+    cdef Py_ssize_t row, i, stride = source.stride, row_stride = source.inner_stride
+    if stride == sizeof(rank_t):
+        for row in range(rows):
+            memcpy(out + row * out_stride, first + row * row_stride, count * sizeof(rank_t))
+        return
+    if rows == 1:
+        for i in range(count):
+            out[i] = (<const rank_t*>(first + i * stride))[0]
+        return
+    for i in range(count):
+        prefetch(first + (i + GATHER_AHEAD) * stride)
+        prefetch(first + (i + GATHER_AHEAD) * stride + (rows - 1) * row_stride)
+        for row in range(rows):
+            out[row * out_stride + i] = (<const rank_t*>(first + i * stride + row * row_stride))[0]
+
+
+cdef void stage_chunk(
+    const TopK* job, const Workspace* space, rank_t* staged, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t rows,
+    Py_ssize_t start, Py_ssize_t count,
+) noexcept nogil:
+    cdef const Layout* source = &job.source
+    cdef const Layout* mask = &job.mask
+    cdef Py_ssize_t row, i, stride = space.staged_stride
+    cdef uint8_t* flags = space.staged_flags
+    cdef rank_t item, worst = bits_of(&job.order, <rank_t>job.order.highest)
+    gather_rows(source, row_start(source, outer, inner) + start * source.stride, rows, count, staged, stride)
+    if mask.data:
+        gather_rows(mask, row_start(mask, outer, inner) + start * mask.stride, rows, count, <int8_t*>flags, stride)
+        for row in range(rows):
+            for i in range(row * stride, row * stride + count):
+                item = staged[i]
+                staged[i] = item if flags[i] else worst
+
+
+cdef inline void write_result(
+    const TopK* job, Py_ssize_t outer, Py_ssize_t inner, const rank_t* ranks, const int64_t* positions,
+    Py_ssize_t start, Py_ssize_t stop, Py_ssize_t found,
+) noexcept nogil:
+    """Fills slots `start` to `stop` of a row's result, given its `found` best."""
+    cdef Order order = job.order
+    cdef const char* row = row_start(&job.source, outer, inner)
+    cdef char* values = row_start(&job.values, outer, inner)
+    cdef char* indices = row_start(&job.indices, outer, inner)
+    cdef Py_ssize_t i, value_stride = job.values.stride, index_stride = job.indices.stride
+    cdef Py_ssize_t stride = job.source.stride, filled = clamp(found, start, stop)
+    cdef size_t last = job.source.length - 1
+    cdef bint wide = job.indices.width == 8, in_cache = job.source.length * llabs(stride) <= CHUNK_BYTES
+    cdef rank_t value
+    cdef int64_t position
+    for i in range(start, stop):
+        if i < filled:
+            position = min(<size_t>positions[i], last)  # stray only if the input changed meanwhile
+            if in_cache or is_shared_rank(&order, ranks[i]):
+                value = (<const rank_t*>(row + position * stride))[0]
+            else:
+                value = bits_of(&order, ranks[i])
+        else:
+            position, value = -1, <rank_t>job.filler
+        (<rank_t*>(values + i * value_stride))[0] = value
+        if wide:
+            (<int64_t*>(indices + i * index_stride))[0] = position
+        else:
+            (<int32_t*>(indices + i * index_stride))[0] = <int32_t>position
+
+
+cdef inline void finish_row(
+    const TopK* job, const Workspace* space, Candidates* found, rank_t* ranks, Py_ssize_t outer, Py_ssize_t inner
+) noexcept nogil:
+    cdef Pairs result = found.held
+    cdef bint few = found.count <= counting_limit(sizeof(rank_t)) // 2
+    cdef bint sorts = found.count > 1 and (job.ordered or (found.count > job.k and few))
+    if found.count > (job.k if not sorts else found.count if job.plan.algorithm == SORT else most_sorted(job.k)):
+        keep_best(found, ranks)
+    if sorts:
+        result = space.ordered
+        sort_pairs(ranks, found.held.positions, found.count, result, space.sort_words, spare_bits_for(sizeof(rank_t)))
+    write_result(job, outer, inner, <rank_t*>result.ranks, result.positions, 0, job.k, found.count)
+
+
+cdef inline Py_ssize_t partial_number(
+    const TopK* job, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t segment
+) noexcept nogil:
+    return (outer * job.source.inner + inner) * job.plan.segments + segment
+
+
+cdef inline Pairs partial_pairs(const TopK* job, Py_ssize_t number) noexcept nogil:
+    return pairs_from(job.partial, number * job.partial_slots, job.source.width)
+
+
+cdef inline int64_t limit_from_tail(const TopK* job, const rank_t* end) noexcept nogil:
+    """The worst of a stretch's last k items. It is a safe limit, and the exact one if they are in order."""
+    cdef rank_t worst = <rank_t>job.order.lowest
+    cdef Order order = job.order
+    cdef Py_ssize_t i
+    for i in range(-job.k, 0):
+        worst = max(worst, rank_of(&order, end[i]))
+    return worst
+
+
+cdef inline void scan_rows(
+    const TopK* job, Workspace* space, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t rows, Py_ssize_t segment,
+    Py_ssize_t start, Py_ssize_t stop, rank_t* staged,
+) noexcept nogil:
+    cdef const Plan* plan = &job.plan
+    cdef const rank_t* items = <const rank_t*>row_start(&job.source, outer, inner)
+    cdef Candidates* found
+    cdef Chunk chunk
+    cdef Py_ssize_t row, ahead = 0, open_rows = rows
+    for row in range(rows):
+        reset_candidates(space.rows + row, job.first_limit)
+        if job.partial.ranks:
+            space.rows[row].held = partial_pairs(job, partial_number(job, outer, inner + row, segment))
+    if not plan.staged:
+        ahead = job.source.inner_stride if job.source.length == plan.chunk else READ_AHEAD
+        if plan.block:
+            lower_limit(space.rows, limit_from_tail(job, items + stop))
+
+    chunk.first = start
+    while chunk.first < stop and open_rows:
+        chunk.count = min(plan.chunk, stop - chunk.first)
+        if plan.staged:
+            stage_chunk(job, space, staged, outer, inner, rows, chunk.first, chunk.count)
+        open_rows = 0
+        for row in range(rows):
+            found = space.rows + row
+            chunk.items = staged + row * space.staged_stride if plan.staged else items + chunk.first
+            chunk.eligible = space.staged_flags + row * space.staged_stride if job.mask.data else NULL
+            if plan.algorithm == SELECT:
+                select_in_chunk(found, &chunk, <const rank_t*>chunk.items, &space.folding, ahead)
+            elif plan.algorithm == BEST:
+                best_in_chunk(found, &chunk, <const rank_t*>chunk.items)
+            elif plan.algorithm == HEAP:
+                heap_in_chunk(found, &chunk, <const rank_t*>chunk.items)
+            else:
+                admit_all(found, &chunk, <const rank_t*>chunk.items)
+            open_rows += not found.closed
+        chunk.first += chunk.count
+
+    for row in range(rows):
+        found = space.rows + row
+        if plan.algorithm == HEAP:
+            unwind_heap(found, <rank_t*>found.held.ranks)
+        if job.partial.ranks == NULL:
+            finish_row(job, space, found, <rank_t*>found.held.ranks, outer, inner + row)
+            continue
+        if found.count > job.k and plan.algorithm != SORT:
+            keep_best(found, <rank_t*>found.held.ranks)
+        job.partial_counts[partial_number(job, outer, inner + row, segment)] = found.count
+
+
+cdef inline void scan_columns(
+    const TopK* job, Workspace* space, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t rows, Py_ssize_t segment,
+    Py_ssize_t start, Py_ssize_t stop, rank_t* ranks, lane_t* guards,
+) noexcept nogil:
+    cdef const rank_t* first = <const rank_t*>(row_start(&job.source, outer, inner) + start * job.source.stride)
+    cdef Py_ssize_t row, number, k = job.k
+    cdef Pairs result = space.ordered
+    select_in_columns(&job.order, &job.source, first, rows, stop - start, k, &space.columns, guards)
+    for row in range(rows):
+        if job.partial.ranks:
+            number = partial_number(job, outer, inner + row, segment)
+            result, job.partial_counts[number] = partial_pairs(job, number), k
+        read_column(&space.columns, row, k, start, <rank_t*>result.ranks, result.positions, <lane_t*>space.columns.ranks)
+        if job.partial.ranks == NULL:
+            write_result(job, outer, inner + row, ranks, result.positions, 0, k, k)
+
+
+cdef void scan_tiles(const TopK* job, Py_ssize_t task, rank_t* scratch) noexcept nogil:
+    cdef Workspace space
+    carve_workspace(job, <char*>scratch, &space)
+    cdef Py_ssize_t segment = task % job.plan.segments, share = task // job.plan.segments
+    cdef Py_ssize_t start = share_start(job.source.length, segment, job.plan.segments)
+    cdef Py_ssize_t stop = share_start(job.source.length, segment + 1, job.plan.segments)
+    cdef Py_ssize_t rows, first_tile = share_start(job.tiles, share, job.tasks_per_segment)
+    cdef Py_ssize_t outer = first_tile // job.tiles_across, inner = first_tile % job.tiles_across * job.plan.tile
+    for _ in range(share_start(job.tiles, share + 1, job.tasks_per_segment) - first_tile):
+        rows = min(job.plan.tile, job.source.inner - inner)
+        if job.plan.algorithm != COLUMNS:
+            scan_rows(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.staged)
+        elif rank_t is int64_t:
+            scan_columns(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.ordered.ranks,
+                         <int64_t*>space.columns.guards)
+        else:
+            scan_columns(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.ordered.ranks,
+                         <int32_t*>space.columns.guards)
+        inner += rows
+        if inner == job.source.inner:
+            outer, inner = outer + 1, 0
+
+
+cdef void merge_segments(const TopK* job, Py_ssize_t row, rank_t* scratch) noexcept nogil:
+    """Moves a row's partial results together, in position order, and finishes it."""
+    cdef Workspace space
+    cdef char* free = <char*>scratch
+    carve_finish(job, &free, &space, job.plan.segments * job.k)
+    cdef Py_ssize_t number, count, first = row * job.plan.segments
+    cdef Candidates found
+    cdef Pairs part
+    found.order, found.k, found.held = &job.order, job.k, partial_pairs(job, first)
+    reset_candidates(&found, job.order.highest)
+    for number in range(first, first + job.plan.segments):
+        part, count = partial_pairs(job, number), job.partial_counts[number]
+        memmove(<rank_t*>found.held.ranks + found.count, part.ranks, count * sizeof(rank_t))
+        memmove(found.held.positions + found.count, part.positions, count * sizeof(int64_t))
+        found.count += count
+    finish_row(job, &space, &found, <rank_t*>found.held.ranks, row // job.source.inner, row % job.source.inner)

@@ -1,0 +1,101 @@
+# Threshold selection.
+#
+# A row is folded into a few times k lanes, each holding the least rank that fell on it. The lanes
+# hold distinct items, so their k-th least is a safe limit in any input order, and little more
+# than k items pass it. Where k is a small part of the row, the fold goes by way of the minima of
+# blocks, and only blocks whose minimum passes are read again.
+
+cdef struct Folding:
+    Py_ssize_t lanes  # a whole number of vectors; 0: no fold
+    Py_ssize_t block  # items, a multiple of WORD; 0: no block minima
+    void* block_minima  # one vector for each block of a chunk
+    uint32_t* listed_words
+
+cdef enum:
+    FOLD_STREAMS = 8  # stretches that are folded side by side; the hardware prefetcher follows this many
+    READ_AHEAD = 2048  # bytes
+
+
+cdef inline void fold_vectors(
+    const VecOrder* order, const rank_t* items, Py_ssize_t vectors, rank_t* minima, Py_ssize_t lanes
+) noexcept nogil:
+    cdef int width = sizeof(rank_t), step = VEC_BYTES // width
+    cdef Py_ssize_t at, lane, stop, start = 0, count = vectors * step
+    cdef vec least
+    while start < count:
+        stop = min(count, start + FOLD_STREAMS * lanes)
+        lane = 0
+        while lane < lanes:
+            least = vec_load(minima + lane)
+            at = start + lane
+            while at < stop:
+                least = vec_min(least, vec_raw_rank(order, vec_load(items + at), width), width)
+                at += lanes
+            vec_store(minima + lane, vec_clamp_rank(order, least, width))
+            lane += step
+        start = stop
+
+
+cdef inline vec block_minimum(const VecOrder* order, const rank_t* items, Py_ssize_t count) noexcept nogil:
+    """The least rank in each lane of `count` items, a multiple of WORD."""
+    cdef int i, width = sizeof(rank_t), step = VEC_BYTES // width
+    cdef vec least = vec_splat(top_rank(width), width), other = least
+    cdef const rank_t* stop = items + count
+    while items < stop:
+        for i in range(WORD // step):
+            # Two chains hide the latency of the minimum.
+            least, other = other, vec_min(least, vec_raw_rank(order, vec_load(items + i * step), width), width)
+        for i in range(width):
+            prefetch(<const char*>items + READ_AHEAD + i * CACHE_LINE)
+        items += WORD
+    return vec_clamp_rank(order, vec_min(least, other, width), width)
+
+
+cdef inline Py_ssize_t list_passing_words(
+    const Folding* folding, const rank_t* minima, Py_ssize_t blocks, Py_ssize_t count, rank_t limit
+) noexcept nogil:
+    cdef int width = sizeof(rank_t), step = VEC_BYTES // width
+    cdef Py_ssize_t block, word, listed = 0, block_words = folding.block // WORD
+    cdef uint32_t* words = folding.listed_words
+    cdef vec bound = vec_splat(limit, width)
+    for block in range(blocks):
+        words[listed] = block * block_words
+        listed += vec_greater_bits(vec_load(minima + block * step), bound, width) != low_bits(step)
+    if block_words > 1:
+        for block in range(listed - 1, -1, -1):
+            for word in range(block_words - 1, -1, -1):
+                words[block * block_words + word] = words[block] + word
+        listed *= block_words
+    for word in range(blocks * block_words, ceil_div(count, WORD)):
+        words[listed] = word
+        listed += 1
+    return listed
+
+
+cdef void select_in_chunk(
+    Candidates* found, const Chunk* chunk, const rank_t* items, const Folding* folding, Py_ssize_t ahead
+) noexcept nogil:
+    cdef int width = sizeof(rank_t), step = VEC_BYTES // width
+    cdef VecOrder order = vec_order(found.order, width), as_ranks
+    cdef Order identity = identity_order(width)
+    cdef rank_t* lane_minima = <rank_t*>found.lane_minima
+    cdef rank_t* block_minima = <rank_t*>folding.block_minima
+    cdef Py_ssize_t i, blocks = 0, lanes = folding.lanes, block = folding.block
+    cdef Py_ssize_t words = ceil_div(chunk.count, WORD)
+    if not found.lanes_started:
+        found.lanes_started = True
+        for i in range(lanes // step):
+            pad_ranks(lane_minima, i * step)
+    if block:
+        blocks = chunk.count // block
+        for i in range(blocks):
+            vec_store(block_minima + i * step, block_minimum(&order, items + i * block, block))
+        as_ranks = vec_order(&identity, width)
+        fold_vectors(&as_ranks, block_minima, blocks, lane_minima, lanes)
+    elif lanes:
+        fold_vectors(&order, items, chunk.count // step, lane_minima, lanes)
+    if lanes:
+        lower_limit(found, kth_bound(lane_minima, lanes, found.k, found.k >> 4))
+    if block:
+        words = list_passing_words(folding, block_minima, blocks, chunk.count, <rank_t>found.limit)
+    filter_words(found, chunk, items, folding.listed_words if block else NULL, words, 0 if block else ahead)

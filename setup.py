@@ -1,0 +1,55 @@
+"""Builds the Cython kernels once for each instruction set that the target can have."""
+
+import os
+import platform
+import sys
+from glob import glob
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+ISA_FLAGS: dict[str, list[str]] = {"baseline": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    ISA_FLAGS["avx2"] = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+    ISA_FLAGS["avx512"] = [*ISA_FLAGS["avx2"], "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+
+# On macOS a second libomp in the process crashes PyTorch, so threads are opt-in there.
+USE_OPENMP = os.environ.get("FASTSEL_OPENMP", "0" if sys.platform == "darwin" else "1") == "1"
+OPENMP_FLAGS = ["-fopenmp"] if USE_OPENMP else []
+
+
+def extension(name: str, isa_flags: list[str]) -> Extension:
+    return Extension(
+        name,
+        [name.replace(".", "/") + ".pyx"],
+        include_dirs=[numpy.get_include(), "fastsel/cpu"],
+        depends=glob("fastsel/cpu/*.h"),
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+        ],
+        extra_compile_args=["-O3", "-g0", "-fno-strict-aliasing", "-Wno-unused", *isa_flags, *OPENMP_FLAGS],
+        extra_link_args=OPENMP_FLAGS,
+    )
+
+
+setup(
+    ext_modules=cythonize(
+        [
+            *(extension(f"fastsel.cpu._{isa}", flags) for isa, flags in ISA_FLAGS.items()),
+            extension("fastsel.cpu._machine", []),
+            extension("fastsel.gpu._dlpack", []),
+        ],
+        build_dir="build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "initializedcheck": False,
+            "auto_pickle": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,0 +1,145 @@
+"""top_k against a stable sort, on every back end and algorithm."""
+
+import itertools
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import DISTRIBUTIONS, DTYPES, ONE_PER_WIDTH, sample
+
+from fastsel import _top_k
+
+ORDERS = [("largest", "last"), ("smallest", "last"), ("largest", "largest"), ("smallest", "largest")]
+
+
+@pytest.fixture(autouse=True)
+def internal_methods(monkeypatch):
+    extra = ("best", "columns", "thread", "warp", "block", "grid")
+    monkeypatch.setattr(_top_k, "METHODS", (*_top_k.METHODS, *extra))
+
+
+def methods(backend, n, k, masked=False):
+    """Every algorithm of the back end that can serve this call."""
+    if backend.device:
+        able = {"thread": k <= 16, "warp": n <= 512, "block": k <= 1024, "grid": True}
+    else:
+        able = {"heap": True, "best": k == 1 and not masked, "columns": k <= 64 and not masked}
+    return ["auto", "select", "sort", *(name for name, can in able.items() if can)]
+
+
+def by_index(values, indices, axis):
+    order = np.argsort(indices, axis=axis, kind="stable")
+    return np.take_along_axis(values, order, axis), np.take_along_axis(indices, order, axis)
+
+
+def check(backend, a, k, *, only=None, sorted=True, threads=None, **options):
+    expected = reference.top_k(a, k, **options)
+    axis = options.get("axis", -1)
+    n = a.size if axis is None else a.shape[axis]
+    if not sorted:
+        expected = by_index(*expected, axis or 0)
+    for method in only or methods(backend, n, k, options.get("where") is not None):
+        result = backend.top_k(a, k, method=method, sorted=sorted, threads=threads, **options)
+        values, indices = result if sorted else by_index(*result, axis or 0)
+        if not np.array_equal(indices, expected[1]):
+            np.testing.assert_array_equal(indices, expected[1], f"{method=} {k=} {a.shape} {a.dtype} {options}")
+        assert indices.dtype == np.int64
+        reference.assert_same_bits(values, expected[0])
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS[:7])
+def test_every_length(backend, distribution):
+    rng = np.random.default_rng(1)
+    for n in range(1024):
+        a = sample(distribution, DTYPES[rng.integers(len(DTYPES))], n, seed=n)
+        mode, nan = ORDERS[n % 3]
+        check(backend, a, int((n + 1) ** rng.random()) if n else 0, mode=mode, nan=nan)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_dtype_and_order(backend, dtype):
+    for distribution, (mode, nan) in itertools.product(["special", "bits", "random"], ORDERS):
+        for n, k in [(9, 4), (300, 1), (300, 300), (3001, 11)]:
+            check(backend, sample(distribution, dtype, (3, n)), k, mode=mode, nan=nan)
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+@pytest.mark.parametrize(
+    ("shape", "k"),
+    [(400_003, 1), (400_003, 37), ((3, 70_001), 900), ((2, 50_000), 2500), (300_000, 20_000), (140_000, 140_000)],
+)
+def test_long_rows(backend, distribution, shape, k):
+    for i, dtype in enumerate(ONE_PER_WIDTH):
+        a = sample(distribution, dtype, shape)
+        mode, nan = ORDERS[(i + k) % 3]
+        check(backend, a, k, mode=mode, nan=nan, threads=1 + i, sorted=i != k % 4)
+
+
+@pytest.mark.parametrize("distribution", ["random", "sorted", "few", "special"])
+@pytest.mark.parametrize(
+    ("shape", "axis", "k"),
+    [
+        ((700, 131), 0, 5), ((700, 131), 0, 90), ((60_000, 3), 0, 7), ((40_000, 19), 0, 2), ((5, 40, 33), 1, 1),
+        ((3000, 7), 1, 3), ((3000, 40), 1, 33), ((2, 20_000, 2), 1, 9000), ((6, 2100), 0, 6),
+    ],
+)  # fmt: skip
+def test_any_axis(backend, distribution, shape, axis, k):
+    for i, dtype in enumerate(ONE_PER_WIDTH):
+        check(backend, sample(distribution, dtype, shape), k, axis=axis, mode=ORDERS[i][0], threads=4 - i)
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
+@pytest.mark.parametrize(("shape", "k"), [((9, 20), 7), ((5, 3000), 1), ((5, 3000), 40), (200_000, 30), (200_000, 9000)])
+def test_where(backend, share, shape, k):
+    for i, dtype in enumerate([*ONE_PER_WIDTH, np.dtype("M8[s]")]):
+        a = sample(["special", "random"][i % 2], dtype, shape)
+        where = np.random.default_rng(i).random(a.shape[-1:] if i % 2 else a.shape) < share
+        mode, nan = ORDERS[i % 3]
+        check(backend, a, k, where=where, mode=mode, nan=nan, threads=1 + i)
+        check(backend, a.T, k, where=np.broadcast_to(where, a.shape).T, axis=0, only=["auto"])
+
+
+def test_leftover_slots_come_last_when_unsorted(backend):
+    a, where = sample("random", "f4", (4, 900)), np.arange(900) % 100 == 0
+    indices = backend.top_k(a, 12, where=where, sorted=False).indices
+    assert (indices[:, :9] >= 0).all()
+    assert (indices[:, 9:] == -1).all()
+
+
+@given(st.data())
+def test_random_layouts(backend, data):
+    shape = data.draw(st.lists(st.integers(1, 7), min_size=1, max_size=5))
+    shape[data.draw(st.integers(0, len(shape) - 1))] *= data.draw(st.sampled_from([1, 30]))
+    a = sample(data.draw(st.sampled_from(DISTRIBUTIONS)), data.draw(st.sampled_from(DTYPES)), shape)
+    a = a[tuple(slice(None, None, data.draw(st.sampled_from([1, 1, -1, 2]))) for _ in shape)]
+    a = a.transpose(data.draw(st.permutations(range(a.ndim))))
+    axis = data.draw(st.none() | st.integers(-a.ndim, a.ndim - 1))
+    k = data.draw(st.integers(0, min(40, a.size if axis is None else a.shape[axis])))
+    mask_shape = [data.draw(st.sampled_from([1, size])) for size in a.shape]
+    where = data.draw(st.sampled_from([None, sample("random", bool, mask_shape)]))
+    check(backend, a, k, axis=axis, where=where, sorted=data.draw(st.booleans()))
+
+
+@pytest.mark.parametrize("axis", [0, 2, None])
+def test_large_layouts_with_many_dimensions(backend, axis):
+    a = sample("few", "f4", (45, 4, 50, 42))
+    for variant in (np.asfortranarray(a), a[1:, 1:, 1:, 1:], np.broadcast_to(a[:, :1], a.shape)):
+        check(backend, variant, 2, axis=axis, only=["auto"])
+        check(backend, variant, 2, axis=axis, where=variant[:, :, :1] > 0, only=["auto"])
+
+
+def test_crowded_ranges_are_sorted_again(backend):
+    """Clusters at very different scales defeat any one split into equal-width bins."""
+    rng = np.random.default_rng(0)
+    a = np.concatenate([rng.integers(0, 1 << bits, 90_000) for bits in (1, 18, 40, 62)])
+    check(backend, rng.permutation(a), a.size, only=["sort"], threads=3)
+    check(backend, rng.permutation(a)[:3000], 3000, only=["sort"])
+
+
+def test_a_sample_that_misses_is_repaired(backend):
+    """A mask can hide from any sample: these rows hold barely k eligible items."""
+    a = sample("random", "f4", 600_000)
+    for k in (10, 9000):
+        check(backend, a, k, where=np.arange(a.size) % (a.size // k) == 0)
