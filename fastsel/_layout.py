@@ -53,8 +53,10 @@ def slabs(site: Site, inputs: Sequence[Any], outputs: Sequence[Any], axis: int) 
         yield [view[index] for view in views]
 
 
-def around_axis(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:
-    return prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
+def around_axis(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    """A contiguous array's shape in two or three dimensions, with `axis` second."""
+    outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
+    return (outer, shape[axis]) if inner == 1 else (outer, shape[axis], inner)
 
 
 def broadcast(site: Site, array: Any, shape: tuple[int, ...], name: str) -> Any:

@@ -135,7 +135,7 @@ def top_k(
                 if target is not result:
                     target[...] = result
             return TopKResult(*out)  # type: ignore[misc]
-        if values.dtype is not array.dtype:
+        if values.dtype != array.dtype:
             values = values.astype(array.dtype, copy=False)
         if site is not NUMPY:
             values, indices = site.give(values), site.give(indices)
@@ -164,9 +164,8 @@ def _select(site: Site, source: Any, mask: Any, values: Any, indices: Any, axis:
     if source.ndim <= 2:
         site.backend.top_k(source, mask, values, indices, axis, *options)
     elif mask is None and all(map(site.is_contiguous, (source, values, indices))):
-        outer, _, inner = around_axis(source.shape, axis)
-        rows = (outer, -1, inner) if inner > 1 else (outer, -1)
-        site.backend.top_k(source.reshape(rows), None, values.reshape(rows), indices.reshape(rows), 1, *options)
+        before, after = around_axis(source.shape, axis), around_axis(values.shape, axis)
+        site.backend.top_k(source.reshape(before), None, values.reshape(after), indices.reshape(after), 1, *options)
     else:
         for slab in slabs(site, [source] if mask is None else [source, mask], [values, indices], axis):
             site.backend.top_k(slab[0], None if mask is None else slab[1], slab[-2], slab[-1], 1, *options)

@@ -1,9 +1,6 @@
 """top_k's front: containers, options and errors."""
 
 import array
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +9,7 @@ import pytest
 import reference
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from processes import run_python
 from samples import sample
 
 import fastsel
@@ -153,12 +151,6 @@ def test_calls_from_several_threads(backend):
         results = list(pool.map(lambda a: backend.top_k(a, 20), inputs))
     for a, result in zip(inputs, results):
         assert_array_equal(result.indices, reference.top_k(a, 20)[1])
-
-
-def run_python(code, **environment):
-    return subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, check=False
-    )
 
 
 def test_import_loads_no_heavy_library():

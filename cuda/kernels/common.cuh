@@ -1,0 +1,113 @@
+// Types and block-wide primitives. CUB's are not used: its headers add two seconds to every first call.
+// The host defines THREADS and SHARED_BYTES for every module.
+#pragma once
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i64 = long long;
+using u128 = unsigned __int128;
+
+template <int Bytes> struct UnsignedOf;
+template <> struct UnsignedOf<1> { using Type = u8; };
+template <> struct UnsignedOf<2> { using Type = u16; };
+template <> struct UnsignedOf<4> { using Type = u32; };
+template <> struct UnsignedOf<8> { using Type = u64; };
+template <> struct UnsignedOf<16> { using Type = u128; };
+template <int Bytes> using Unsigned = typename UnsignedOf<Bytes>::Type;
+
+#define DEVICE __device__ __forceinline__
+#ifdef __CUDACC__
+extern __shared__ uint4 shared_memory[];
+// Every kernel takes one struct of 64-bit fields, which the host packs in order.
+#define KERNEL(name, Parameters) \
+    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) name(const __grid_constant__ Parameters p)
+#endif
+
+#ifndef RESIDENT_BLOCKS
+#define RESIDENT_BLOCKS (1024 / THREADS)
+#endif
+
+constexpr int WARPS = THREADS / 32;
+constexpr u32 ALL_LANES = 0xffffffffu;
+
+template <typename T> DEVICE T& shared() {
+    static_assert(sizeof(T) <= SHARED_BYTES, "the host must ask for more shared memory");
+    return *reinterpret_cast<T*>(shared_memory);
+}
+
+template <typename T> DEVICE T least(T a, T b) { return b < a ? b : a; }
+template <typename T> DEVICE T greatest(T a, T b) { return a < b ? b : a; }
+
+DEVICE int lane() { return threadIdx.x % 32; }
+DEVICE int warp() { return threadIdx.x / 32; }
+DEVICE u32 lanes_below() { return (1u << lane()) - 1; }
+DEVICE i64 grid_thread() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
+DEVICE i64 grid_threads() { return i64(gridDim.x) * THREADS; }
+
+// The whole number of tiles that each of `parts` must take to cover `total`.
+DEVICE i64 share_of(i64 total, i64 parts, i64 tile) { return (total + parts * tile - 1) / (parts * tile) * tile; }
+
+DEVICE int bit_length(u32 x) { return 32 - __clz(x); }
+DEVICE int bit_length(u64 x) { return 64 - __clzll(x); }
+DEVICE int bit_length(u128 x) { return x >> 64 ? 64 + bit_length(u64(x >> 64)) : bit_length(u64(x)); }
+
+DEVICE u32 shuffle_xor(u32 x, int lanes) { return __shfl_xor_sync(ALL_LANES, x, lanes); }
+DEVICE u64 shuffle_xor(u64 x, int lanes) { return __shfl_xor_sync(ALL_LANES, x, lanes); }
+DEVICE u128 shuffle_xor(u128 x, int lanes) {
+    const u64 high = shuffle_xor(u64(x >> 64), lanes);
+    return u128(high) << 64 | shuffle_xor(u64(x), lanes);
+}
+
+// A bijection in which every input bit reaches the high bits.
+DEVICE u64 mix_bits(u64 x) {
+    x *= 0x9E3779B97F4A7C15ull;
+    return (x ^ x >> 32) * 0xD6E8FEB86659FD93ull;
+}
+
+// The same pseudo-random position below `count` for the same seed.
+DEVICE i64 random_below(u64 seed, i64 count) { return __umul64hi(mix_bits(seed + 1), count); }
+
+template <typename T> DEVICE T warp_least(T x) {
+#pragma unroll
+    for (int lanes = 16; lanes; lanes /= 2) x = least(x, shuffle_xor(x, lanes));
+    return x;
+}
+
+template <typename T> DEVICE T warp_inclusive_sum(T x) {
+#pragma unroll
+    for (int lanes = 1; lanes < 32; lanes *= 2) {
+        const T below = __shfl_up_sync(ALL_LANES, x, lanes);
+        if (lane() >= lanes) x += below;
+    }
+    return x;
+}
+
+// A barrier must separate two calls with the same `warp_sums`; the same holds for `block_extremes`.
+template <typename T> DEVICE T block_exclusive_sum(T x, T* warp_sums, T& total) {
+    const T inclusive = warp_inclusive_sum(x);
+    if (lane() == 31) warp_sums[warp()] = inclusive;
+    __syncthreads();
+    const T own = lane() < WARPS ? warp_sums[lane()] : 0, sums = warp_inclusive_sum(own);
+    total = __shfl_sync(ALL_LANES, sums, 31);
+    return __shfl_sync(ALL_LANES, sums - own, warp()) + inclusive - x;
+}
+
+template <typename T> DEVICE void block_extremes(T& low, T& high, T (*warp_extremes)[2]) {
+    low = warp_least(low);
+    high = warp_least<T>(~high);
+    if (lane() == 0) warp_extremes[warp()][0] = low, warp_extremes[warp()][1] = high;
+    __syncthreads();
+    low = warp_least(warp_extremes[lane() % WARPS][0]);
+    high = ~warp_least(warp_extremes[lane() % WARPS][1]);
+}
+
+// True in the one block that calls this last, which then sees what the others wrote before.
+DEVICE bool is_last_block(u64* arrivals, i64 blocks) {
+    __threadfence();
+    __syncthreads();
+    const bool last = __syncthreads_or(threadIdx.x == 0 && atomicAdd(arrivals, 1ull) == u64(blocks - 1));
+    __threadfence();
+    return last;
+}

@@ -1,0 +1,88 @@
+// Top-k with many blocks for each row: guess a limit, and filter the row into global candidates.
+// If too few or too many passed, one block replaces them through an exact radix select.
+#include "top_k_filter.cuh"
+
+// Draws are of single items anywhere in the row, so the guess is equally good for every input.
+KERNEL(guess_limit, TopK) {
+    const Row row(p, blockIdx.x);
+    Entry minimum = NO_ENTRY;
+#pragma unroll 8
+    for (int round = 0; round < p.sample_rounds; round++)
+        minimum = least(minimum, row.entry_at(random_below(grid_thread() << 16 | round, p.length)));
+    Entry own[SLOTS] = {minimum};
+    if (p.sample_rank) sort_held<false>(shared<SortSpace>(), own, THREADS, p.sample_rank);
+    if (threadIdx.x) return;
+    p.states[blockIdx.x] = RowState{p.sample_rank ? shared<SortSpace>().entries[p.sample_rank - 1] : NO_ENTRY, 0, 0};
+    p.candidate_counts[blockIdx.x] = 0;
+}
+
+// A limit that exactly k entries of the row pass, or NO_ENTRY if it has fewer.
+__device__ __noinline__ Entry radix_select(const TopK& p, i64 number) {
+    const Row row(p, number);
+    constexpr int DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS;
+    u64* counts = reinterpret_cast<u64*>(shared<SortSpace>().entries);
+    static_assert(DIGITS * sizeof(u64) <= sizeof(SortSpace::entries));
+    Entry prefix = 0;
+    u64 wanted = p.k;
+    for (int unknown = 8 * ITEM_BYTES + p.index_bits; unknown > 0;) {
+        const int shift = greatest(0, unknown - DIGIT_BITS);
+        const Entry span = NO_ENTRY >> (8 * ENTRY_BYTES - unknown);
+        for (int digit = threadIdx.x; digit < DIGITS; digit += THREADS) counts[digit] = 0;
+        __syncthreads();
+#pragma unroll 4
+        for (i64 index = threadIdx.x; index < p.length; index += THREADS) {
+            const Entry entry = row.entry_at(index);
+            if (entry != NO_ENTRY && entry - prefix <= span) atomicAdd(&counts[u32((entry - prefix) >> shift)], 1ull);
+        }
+        __syncthreads();
+        int digit = 0;
+        while (digit < DIGITS && counts[digit] < wanted) wanted -= counts[digit++];
+        const bool whole_bin = digit < DIGITS && counts[digit] == wanted;
+        __syncthreads();
+        if (digit == DIGITS) return NO_ENTRY;
+        prefix += Entry(digit) << shift;
+        if (whole_bin) return prefix + ((Entry(1) << shift) - 1);
+        unknown = shift;
+    }
+    return prefix;
+}
+
+DEVICE void flush_candidates(const TopK& p, i64 number, int count) {
+    __shared__ u64 first;
+    if (threadIdx.x == 0) first = count ? atomicAdd(&p.candidate_counts[number], u64(count)) : 0;
+    __syncthreads();
+    for (int slot = threadIdx.x; slot < count && first + slot < u64(p.candidate_slots); slot += THREADS)
+        p.candidates[number * p.candidate_slots + first + slot] = shared<SortSpace>().entries[slot];
+    hold_count(0);
+}
+
+// Neighbouring blocks take neighbouring rows, which may share cache lines.
+KERNEL(filter_candidates, TopK) {
+    const i64 number = blockIdx.x % u32(p.rows), part = blockIdx.x / u32(p.rows);
+    const Row row(p, number);
+    const i64 vectors = row.items.vectors(), share = share_of(vectors, p.blocks_per_row, TILE_VECTORS * THREADS);
+    i64 start = part * share, stop = least(vectors, start + share);
+    Entry limit = Entry(p.states[number].limit);
+    auto flush = [&](int count) { flush_candidates(p, number, count); };
+    hold_count(0);
+    for (bool repairing = false;; repairing = true) {
+        flush(filter_vectors(row, start, stop, limit, flush));
+        if (repairing) break;
+        if (!is_last_block(&p.states[number].arrivals, p.blocks_per_row)) return;
+        const u64 count = *static_cast<volatile u64*>(&p.candidate_counts[number]);
+        if (count <= u64(p.candidate_slots) && (count >= u64(p.k) || limit == NO_ENTRY)) return;
+        limit = radix_select(p, number), start = 0, stop = vectors;
+        if (threadIdx.x == 0) p.candidate_counts[number] = 0;
+    }
+    // More than k passed only if the input changed meanwhile.
+    if (threadIdx.x == 0) atomicMin(&p.candidate_counts[number], u64(p.candidate_slots));
+}
+
+// For candidates that have been sorted.
+KERNEL(write_candidates, TopK) {
+    const i64 number = blockIdx.x % u32(p.rows), count = p.candidate_counts[number];
+    const Row row(p, number);
+    const i64 step = i64(gridDim.x / u32(p.rows)) * THREADS;
+    for (i64 slot = i64(blockIdx.x / u32(p.rows)) * THREADS + threadIdx.x; slot < p.k; slot += step)
+        row.write(slot, slot < count ? p.candidates[number * p.candidate_slots + slot] : NO_ENTRY);
+}

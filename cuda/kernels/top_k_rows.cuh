@@ -1,0 +1,68 @@
+// Rows of a top-k call. Selection is on entries, (key, index) packed into one unsigned integer:
+// no two are equal, so ties go to the lower index whatever the order in which threads meet them.
+#pragma once
+#include "block_sort.cuh"
+#include "keys.cuh"
+
+struct Strides {  // in bytes
+    i64 outer, along, inner;
+};
+
+struct RowState {  // of a row that several blocks share
+    u128 limit;
+    u64 arrivals, unused;
+};
+
+struct TopK {
+    const char *source, *mask;  // the mask may be null
+    char *values, *indices;
+    Entry* candidates;  // (row, candidate_slots)
+    u64* candidate_counts;
+    RowState* states;
+    Strides source_strides, mask_strides, value_strides, index_strides;
+    i64 rows, inner, length, k;
+    i64 index_bits, index_bytes;
+    u64 filler;
+    Order order;
+    // The limit is the `sample_rank`-th least of the threads' minima over `sample_rounds` draws each.
+    // No rounds: over the whole row. Rank zero: no limit.
+    i64 sample_rounds, sample_rank;
+    i64 blocks_per_row, candidate_slots;
+};
+
+struct Row {
+    const TopK& p;
+    i64 outer, inner;
+    Items items;
+
+    DEVICE Row(const TopK& p, i64 row)
+        : p(p),
+          outer(p.inner == p.rows ? 0 : row / p.inner),
+          inner(row - outer * p.inner),
+          items(p.source + offset(p.source_strides), p.source_strides.along, p.length) {}
+
+    DEVICE i64 offset(const Strides& strides) const { return outer * strides.outer + inner * strides.inner; }
+
+    DEVICE bool competes(i64 index) const {
+        return items.has(index) && (!p.mask || p.mask[offset(p.mask_strides) + index * p.mask_strides.along]);
+    }
+    DEVICE Entry entry(Key key, i64 index) const { return Entry(key >> KEY_PADDING) << p.index_bits | u64(index); }
+    DEVICE Entry entry_at(i64 index) const {
+        return competes(index) ? entry(p.order.key(items[index]), index) : NO_ENTRY;
+    }
+    DEVICE Key key_of(Entry entry) const { return Key(entry >> p.index_bits) << KEY_PADDING; }
+    DEVICE i64 index_of(Entry entry) const { return u64(entry) & ((1ull << p.index_bits) - 1); }
+
+    DEVICE void write(i64 slot, Entry entry) const {
+        i64 index = -1;
+        Item value = Item(p.filler);
+        if (entry != NO_ENTRY) {
+            index = index_of(entry);
+            value = p.order.is_shared(key_of(entry)) ? items[index] : p.order.item(key_of(entry));
+        }
+        *reinterpret_cast<Item*>(p.values + offset(p.value_strides) + slot * p.value_strides.along) = value;
+        char* index_at = p.indices + offset(p.index_strides) + slot * p.index_strides.along;
+        if (p.index_bytes == 8) *reinterpret_cast<i64*>(index_at) = index;
+        else *reinterpret_cast<int*>(index_at) = int(index);
+    }
+};

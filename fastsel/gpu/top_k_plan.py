@@ -1,0 +1,122 @@
+"""From a layout and k to a GPU algorithm and its launch shape."""
+
+from math import ceil, expm1, sqrt
+from typing import NamedTuple
+
+from .arguments import SLOTS, entry_bytes_for, sort_space_bytes
+from .modules import Module, module
+
+# Insertion costs a thread k steps an item, and the entries must fit its registers.
+_MOST_THREAD_K = 16
+_SHORTEST_WARP_ROW = 33
+# With fewer adjacent rows than this, a thread for each leaves the card idle.
+_FEWEST_THREAD_ROWS = 8192
+# A warp holds its row in registers, and its 32 minima make a tight limit only for small k.
+_LONGEST_WARP_ROW = 512
+_MOST_WARP_K = 16
+# A row this short is read a second time from the L1 cache, which beats sampling it.
+_FOLDED_ROW_BYTES = 32 << 10
+# One block reads this much in the time that the grid's two further launches take.
+_LONGEST_BLOCK_ROW_BYTES = 1 << 20
+# The share of shared memory that k may take, leaving room for the error of a guess.
+_BLOCK_FILL = 0.6
+_GUESS_THREADS = 512
+# A block's bad guess costs one more read of its row. The grid's costs one block several reads.
+_BLOCK_SIGMAS, _GRID_SIGMAS = 3.5, 5.5
+
+
+class Plan(NamedTuple):
+    kernel: str  # "thread", "warp", "block" or "grid"
+    module: Module
+    blocks: int
+    sample_rounds: int = 0
+    sample_rank: int = 0
+    blocks_per_row: int = 1
+    candidate_slots: int = 0
+    finisher: Module | None = None  # for the grid's candidates; without one they are sorted
+    entry_bytes: int = 8
+
+
+def _power_of_two(at_least: float) -> int:
+    return 1 << (ceil(at_least) - 1).bit_length()
+
+
+def short_module(held: int, width: int, entry_bytes: int) -> Module:
+    return module("top_k_short", 128, ITEM_BYTES=width, ENTRY_BYTES=entry_bytes, HELD=held)
+
+
+def filter_module(source: str, threads: int, width: int, entry_bytes: int) -> Module:
+    return module(source, threads, sort_space_bytes(threads, entry_bytes), ITEM_BYTES=width, ENTRY_BYTES=entry_bytes)
+
+
+def _sample_rank(expected: float, sigmas: float, threads: int) -> int:
+    """Which of the threads' minima is behind k items, if `expected` of the best k were drawn; 0 if none is."""
+    drawn = expected + sigmas * sqrt(expected) + sigmas * sigmas / 6
+    # Some draws meet in one thread and count once.
+    return ceil(-threads * expm1(-drawn / threads)) if drawn <= 1.2 * threads else 0
+
+
+def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool) -> Plan:
+    if not limited or n <= max(1.5 * k, threads):
+        return Plan("block", variant, rows)
+    if n * width <= _FOLDED_ROW_BYTES and k <= 0.7 * min(threads, n * width // 16):
+        return Plan("block", variant, rows, sample_rounds=0, sample_rank=k)
+    # The smallest sample after which little more than k items, or few at all, are likely to pass.
+    plan = Plan("block", variant, rows)
+    for rounds in (1, 2, 4, 8, 16):
+        drawn = rounds * threads * 16 // width
+        rank = _sample_rank(k * drawn / n, _BLOCK_SIGMAS, threads)
+        if not rank or drawn > n or (rounds > 1 and 8 * drawn > n):
+            break
+        plan = Plan("block", variant, rows, rounds, rank)
+        if rank * n / drawn <= 1.2 * k + 2 * threads:
+            break
+    return plan
+
+
+def _plan_grid(rows: int, n: int, k: int, width: int, multiprocessors: int, variant: Module, limited: bool) -> Plan:
+    threads = variant.threads
+    rounds = max(1, min(32, n // (64 * threads), int(0.6 * n / k)))
+    rank = _sample_rank(k * rounds * threads / n, _GRID_SIGMAS, threads) if limited else 0
+    slots = n
+    if rank:
+        most_minima = rank + _GRID_SIGMAS * sqrt(rank) + _GRID_SIGMAS**2 / 2
+        if most_minima < threads:
+            slots = min(n, max(k, ceil(n * (1 - (1 - most_minima / threads) ** (1 / rounds)))))
+    tiles = ceil(n * width / (64 * threads))
+    blocks_per_row = max(1, min(tiles, 8 * multiprocessors // rows))
+    return Plan("grid", variant, rows * blocks_per_row, rounds * bool(rank), rank, blocks_per_row, slots)
+
+
+def plan_top_k(
+    rows: int, n: int, k: int, width: int, adjacent: bool, method: str, multiprocessors: int, shared_limit: int
+) -> Plan:
+    """`adjacent` says that neighbouring rows lie closer in memory than a row's own items."""
+    if method == "heap":
+        raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
+    entry_bytes = entry_bytes_for(8 * width + n.bit_length())
+    free = method in ("auto", "select")
+    by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 128))
+    if method == "thread" or (free and k <= _MOST_THREAD_K and by_thread):
+        return Plan("thread", short_module(_power_of_two(k), width, entry_bytes), ceil(rows / 128))
+    if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else 64)):
+        return Plan("warp", short_module(_power_of_two(n / 32), width, entry_bytes), ceil(rows / 4))
+
+    limited = method != "sort"
+    most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)
+    threads = max(64, _power_of_two((min(n, k / _BLOCK_FILL) if limited else n) / SLOTS))
+    fits = threads <= most_threads
+    long_rows = n * width > _LONGEST_BLOCK_ROW_BYTES and rows < 2 * multiprocessors
+    if method == "block" or (fits and not long_rows and method != "grid"):
+        # Long rows want more threads, and so do few rows, as long as all of them stay resident.
+        for_length = _power_of_two(n * width / 256)
+        for_rows = _power_of_two((1024 * multiprocessors // rows + 1) / 2)
+        threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
+        if limited and n * width <= _FOLDED_ROW_BYTES and k <= 128:
+            threads = max(threads, _power_of_two(2 * k))
+        return _plan_block(rows, n, k, width, threads, filter_module("top_k_block", threads, width, entry_bytes), limited)
+
+    variant = filter_module("top_k_grid", min(most_threads, _GUESS_THREADS), width, entry_bytes)
+    finisher = filter_module("top_k_block", most_threads, width, entry_bytes) if fits and limited else None
+    plan = _plan_grid(rows, n, k, width, multiprocessors, variant, limited)
+    return plan._replace(finisher=finisher, entry_bytes=entry_bytes)

@@ -1,0 +1,58 @@
+"""The parts of the GPU back end that can be tested without one."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from processes import run_python
+
+from fastsel.gpu.modules import cached_image, module
+
+
+@pytest.fixture
+def compiled(tmp_path, monkeypatch):
+    """(the image of a variant, the options of each compilation so far)."""
+    monkeypatch.setenv("FASTSEL_CACHE_DIR", str(tmp_path / "cache"))
+    calls = []
+
+    def compile_source(source, options, architecture, include):
+        calls.append(options)
+        return repr((options, architecture)).encode() * 1000
+
+    return lambda width=4, card="sm_90": cached_image(module("copy", 256, ITEM_BYTES=width), card, compile_source), calls
+
+
+def test_each_variant_is_compiled_once(compiled):
+    image, calls = compiled
+    assert image() == image()
+    assert len({image(), image(8), image(4, "sm_75")}) == len(calls) == 3
+
+
+def test_a_damaged_cache_file_is_replaced(compiled, tmp_path):
+    image, calls = compiled
+    good = image()
+    (path,) = (tmp_path / "cache").iterdir()
+    path.write_bytes(path.read_bytes()[:500])
+    assert (image(), image(), len(calls)) == (good, good, 2)
+
+
+def test_concurrent_writers_leave_one_whole_file(compiled, tmp_path):
+    image, _ = compiled
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(lambda _: image(), range(64)))) == 1
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_an_unwritable_cache_costs_only_time(compiled, tmp_path):
+    image, calls = compiled
+    (tmp_path / "cache").touch()
+    assert (image(), len(calls)) == (image(), 1)
+
+
+def test_missing_pycuda_is_explained():
+    code = "import sys, fastsel; sys.modules['pycuda'] = None; fastsel.top_k([1], 1, device='cuda')"
+    assert "install fastsel with its `cuda` extra" in run_python(code).stderr
+
+
+def test_missing_gpu_is_explained(real_gpu):
+    code = "import fastsel; fastsel.top_k([1], 1, device='cuda')"
+    assert "needs an NVIDIA GPU and a driver" in run_python(code, CUDA_VISIBLE_DEVICES="").stderr

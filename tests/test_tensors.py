@@ -1,0 +1,82 @@
+"""PyTorch tensors, on the host and on the GPU."""
+
+import numpy as np
+import pytest
+import reference
+import torch
+from numpy.testing import assert_array_equal
+from samples import sample
+
+import fastsel
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def home(request):
+    if request.param == "cuda":
+        request.getfixturevalue("real_gpu")
+    return request.param
+
+
+@pytest.mark.parametrize("name", ["bool", "uint8", "int16", "int64", "float16", "bfloat16", "float32", "float64"])
+def test_top_k_returns_tensors(home, name):
+    tensor = torch.tensor(sample("few", "f4", (6, 700)) * 9, device=home).to(getattr(torch, name))
+    values, indices = fastsel.top_k(tensor, 200)
+    expected = tensor.double().sort(descending=True, stable=True).indices[:, :200]
+    assert (values.dtype, values.device, indices.device) == (tensor.dtype, tensor.device, tensor.device)
+    assert torch.equal(indices, expected)
+    assert torch.equal(values, tensor.gather(1, expected))
+
+
+def test_host_tensors_run_on_the_gpu(gpu):
+    values, indices = fastsel.top_k(torch.tensor([1, 5, 3], dtype=torch.bfloat16), 2, device="cuda")
+    assert (values.dtype, values.device.type, indices.tolist()) == (torch.bfloat16, "cpu", [1, 2])
+
+
+@pytest.mark.parametrize("axis", [0, 1, 3, None])
+def test_views_and_masks(home, axis):
+    a, where = sample("few", "f4", (9, 8, 70, 600)), sample("random", bool, (8, 1, 600))
+    tensor = torch.tensor(a, device=home)
+    for view in (lambda x: x[1:, :, ::2, 1:], lambda x: x.swapaxes(0, 2)[..., 3:]):
+        mask = where[..., : view(a).shape[-1]]
+        for given in (None, mask, torch.tensor(mask, device=home)):
+            indices = fastsel.top_k(view(tensor), 3, axis=axis, where=given).indices
+            expected = reference.top_k(view(a), 3, axis=axis, where=None if given is None else mask)[1]
+            assert_array_equal(indices.cpu().numpy(), expected)
+
+
+def test_lazy_negation_is_honoured(home):
+    tensor = torch.tensor([1j, 3j, 2j], device=home).conj().imag
+    assert fastsel.top_k(tensor, 2).values.tolist() == [-1, -2]
+
+
+def test_k_may_be_a_tensor(home):
+    assert fastsel.top_k(torch.arange(5, device=home), torch.tensor(2, device=home)).values.tolist() == [4, 3]
+
+
+@pytest.mark.parametrize("axis", [1, None])
+def test_values_carry_the_gradient(home, axis):
+    tensor = torch.tensor([[1.0, 5.0, 3.0]], device=home, requires_grad=True)
+    fastsel.top_k(tensor, 2, axis=axis, index_dtype=torch.int32).values.sum().backward()
+    assert tensor.grad.tolist() == [[0, 1, 1]]
+    fastsel.top_k(tensor, 2, axis=axis, where=np.array([False, False, True])).values.nansum().backward()
+    assert tensor.grad.tolist() == [[0, 1, 2]]
+
+
+def test_out(home):
+    tensor = torch.tensor([[1.0, 5.0, 3.0], [9.0, 7.0, 8.0]], device=home)
+    out = torch.zeros(2, 2, device=home).T, torch.zeros(2, 2, dtype=torch.int32, device=home)
+    assert fastsel.top_k(tensor, 2, out=out).values is out[0]
+    assert (out[0].tolist(), out[1].tolist()) == ([[5, 3], [9, 8]], [[1, 2], [0, 2]])
+    with pytest.raises(ValueError, match="overlaps the input"):
+        fastsel.top_k(tensor, 2, out=(tensor[:, 1:], out[1]))
+    with pytest.raises(ValueError, match="gradient"):
+        fastsel.top_k(tensor.requires_grad_(), 2, out=out)
+
+
+def test_unreadable_tensors_are_refused(home):
+    with pytest.raises(TypeError, match="dense"):
+        fastsel.top_k(torch.eye(3, device=home).to_sparse(), 1)
+    with pytest.raises(TypeError, match="float8"):
+        fastsel.top_k(torch.zeros(3, device=home, dtype=torch.float8_e5m2), 1)
+    with pytest.raises(TypeError, match="meta"):
+        fastsel.top_k(torch.zeros(3, device="meta"), 1)
