@@ -40,6 +40,7 @@ setup(
             *(extension(f"fastsel.cpu._{isa}", flags) for isa, flags in ISA_FLAGS.items()),
             extension("fastsel.cpu._machine", []),
             extension("fastsel.gpu._dlpack", []),
+            extension("fastsel.gpu._launch", []),
         ],
         build_dir="build/cython",
         compiler_directives={

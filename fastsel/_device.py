@@ -1,7 +1,6 @@
 """Calls that run on the GPU: each library's arrays, current stream and allocator."""
 
 import sys
-from ctypes import c_void_p
 from functools import cache
 from math import prod
 from typing import Any
@@ -36,10 +35,10 @@ def _torch_dtype(dtype: "np.dtype[Any]") -> Any:
 
 def _view_tensor(tensor: Any, name: str) -> DeviceArray:
     check_dense_tensor(tensor, name)
-    if tensor.is_neg() or tensor.is_conj():
-        tensor = tensor.resolve_neg().resolve_conj()
     dtype = _numpy_dtype(tensor.dtype)
-    strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
+    if tensor.is_neg() or (dtype.kind == "c" and tensor.is_conj()):
+        tensor = tensor.resolve_neg().resolve_conj()
+    strides = None if tensor.is_contiguous() else tuple([stride * dtype.itemsize for stride in tensor.stride()])
     return DeviceArray(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, tensor.get_device())
 
 
@@ -72,13 +71,13 @@ class DeviceSite(Queue):
         if is_tensor(x):
             return _view_tensor(x, name)
         if hasattr(x, "__dlpack__"):
-            capsule = x.__dlpack__(stream=self.stream.value or LEGACY_DEFAULT_STREAM)
+            capsule = x.__dlpack__(stream=self.stream or LEGACY_DEFAULT_STREAM)
             return DeviceArray.from_dlpack(capsule, x.__dlpack_device__()[1])
         interface = x.__cuda_array_interface__
         if interface.get("mask") is not None:
             raise TypeError(f"{name} is a masked array; pass its data, with `where=` for top_k")
-        if interface.get("stream") not in (None, self.stream.value):
-            driver.synchronize(c_void_p(interface["stream"]))
+        if interface.get("stream") not in (None, self.stream):
+            driver.synchronize(interface["stream"])
         pointer, strides = int(interface["data"][0]), interface.get("strides")
         return DeviceArray(
             pointer, tuple(map(int, interface["shape"])), tuple(map(int, strides)) if strides else None,
@@ -142,19 +141,17 @@ class UploadSite(DeviceSite):
 
 class TorchSite(DeviceSite):
     def __init__(self, tensor: Any) -> None:
-        self.torch, self.torch_device = sys.modules["torch"], tensor.device
-        ordinal = self.torch_device.index
+        self.torch, self.first = sys.modules["torch"], tensor
+        ordinal = tensor.get_device()
         # torch.cuda.current_stream builds a Stream object, which takes several microseconds.
         super().__init__(ordinal, self.torch._C._cuda_getCurrentRawStream(ordinal))
 
     def view(self, x: Any, name: str) -> Any:
-        if isinstance(x, self.torch.Tensor) and x.device == self.torch_device:
-            return _view_tensor(x, name)
-        return super().view(x, name)
+        return _view_tensor(x, name) if x is self.first else super().view(x, name)
 
     def _tensor(self, shape: _Shape, dtype: Any) -> Any:
         try:
-            return self.torch.empty(shape, dtype=dtype, device=self.torch_device)
+            return self.first.new_empty(shape, dtype=dtype)
         except self.torch.cuda.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
 

@@ -1,7 +1,8 @@
 // One block sorts up to CAPACITY unsigned entries of ENTRY_BYTES in shared memory.
 //
 // Entries are spread over equal-width bins between the least and the greatest, and each is then
-// ranked among the few in its bin. A bitonic sort takes over where bins are crowded.
+// ranked among the few in its bin. Uneven bins are redrawn once, to hold about equal numbers. A
+// bitonic sort takes over where some are crowded even then.
 #pragma once
 #include "common.cuh"
 
@@ -10,8 +11,8 @@ constexpr Entry NO_ENTRY = ~Entry(0);
 
 constexpr int SLOTS = 8;  // entries for each thread
 constexpr int CAPACITY = SLOTS * THREADS;
-constexpr int BINS_PER_THREAD = 4, BINS = BINS_PER_THREAD * THREADS;
-constexpr int CROWDED_BIN = 160;
+constexpr int BINS = 8 * THREADS;
+constexpr int UNEVEN_BIN = 24, CROWDED_BIN = 128;
 
 struct SortSpace {
     Entry entries[CAPACITY];
@@ -40,61 +41,100 @@ template <typename Count> __device__ __noinline__ void bitonic_sort(Entry* entri
 // Where the entry in `slot` belongs among those from `start` to `stop`.
 template <bool Distinct> DEVICE int place_among(const Entry* entries, int start, int stop, int slot, Entry entry) {
     int place = start;
+#pragma unroll 2
     for (int other = start; other < stop; other++)
-        place += (entries[other] < entry) | (!Distinct && entries[other] == entry && other < slot);
+        if (entries[other] < entry || (!Distinct && entries[other] == entry && other < slot)) place++;
     return place;
 }
 
+// Each of a thread's first `held` entries has a bin in the high half of its tag. This adds its place
+// within that bin, fills `bin_starts`, and returns the largest size among this thread's bins.
+DEVICE u32 count_bins(SortSpace& space, u32 (&tags)[SLOTS], int held, int keep) {
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++)
+        if (i < held) tags[i] += atomicAdd(&space.bin_starts[tags[i] >> 16], 1u);
+    __syncthreads();
+    uint4* own_bins = reinterpret_cast<uint4*>(space.bin_starts) + 2 * threadIdx.x;
+    const uint4 first = own_bins[0], second = own_bins[1];
+    u32 bins[8] = {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w};
+    u32 sum = 0, largest = 0, total;
+#pragma unroll
+    for (int i = 0; i < 8; i++) largest = greatest(largest, bins[i]), sum += bins[i], bins[i] = sum - bins[i];
+    const u32 start = block_exclusive_sum(sum, space.warp_sums, total);
+    own_bins[0] = uint4{start + bins[0], start + bins[1], start + bins[2], start + bins[3]};
+    own_bins[1] = uint4{start + bins[4], start + bins[5], start + bins[6], start + bins[7]};
+    if (threadIdx.x == 0) space.bin_starts[BINS] = total;
+    return start < u32(keep) ? largest : 0;
+}
+
+DEVICE void clear_bins(SortSpace& space) {
+    uint4* bins = reinterpret_cast<uint4*>(space.bin_starts);
+    bins[threadIdx.x] = bins[THREADS + threadIdx.x] = uint4{0, 0, 0, 0};
+}
+
+DEVICE int held_by_thread(int count) { return (count - int(threadIdx.x) + THREADS - 1) / THREADS; }
+
 // Sorts the entries that the threads hold, entry i * THREADS + threadIdx.x in `own[i]`, into
 // `space.entries`. Only the first `keep` come out in order. Ends with a barrier.
-template <bool Distinct> DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep) {
-    Entry low = NO_ENTRY, high = 0;
+// If `low` <= `high`, they bound the entries.
+template <bool Distinct>
+DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep, Entry low = NO_ENTRY, Entry high = 0) {
+    const int held = held_by_thread(count);
+    clear_bins(space);
+    if (low > high) {
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++)
-        if (i * THREADS + threadIdx.x < count) low = least(low, own[i]), high = greatest(high, own[i]);
-    uint4& own_bins = reinterpret_cast<uint4*>(space.bin_starts)[threadIdx.x];
-    own_bins = uint4{0, 0, 0, 0};
-    block_extremes(low, high, space.warp_extremes);
-    const int shift = greatest(0, bit_length(Entry(high - low)) - bit_length(u32(BINS - 1)));
+        for (int i = 0; i < SLOTS; i++)
+            if (i < held) low = least(low, own[i]), high = greatest(high, own[i]);
+        block_extremes(low, high, space.warp_extremes);
+    } else {
+        __syncthreads();
+    }
+    // A bin and 16 more bits of each entry, as a fixed-point number.
+    const int excess = bit_length(Entry(high - low)) - bit_length(u32(BINS - 1));
+    const int down = greatest(0, excess - 16), up = 16 - greatest(0, excess) + down;
+    auto position = [&](Entry entry) { return u32((entry - low) >> down) << up; };
 
-    int places[SLOTS];
+    u32 tags[SLOTS];
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++)
-        if (i * THREADS + threadIdx.x < count) places[i] = atomicAdd(&space.bin_starts[u32((own[i] - low) >> shift)], 1u);
-    __syncthreads();
-    const uint4 sizes = own_bins;
-    u32 total;
-    const u32 start = block_exclusive_sum(sizes.x + sizes.y + sizes.z + sizes.w, space.warp_sums, total);
-    own_bins = uint4{start, start + sizes.x, start + sizes.x + sizes.y, start + sizes.x + sizes.y + sizes.z};
-    if (threadIdx.x == 0) space.bin_starts[BINS] = count;
-    const u32 largest = greatest(greatest(sizes.x, sizes.y), greatest(sizes.z, sizes.w));
-    const bool crowded = __syncthreads_or(largest > CROWDED_BIN && start < u32(keep));
+    for (int i = 0; i < SLOTS; i++) tags[i] = position(own[i]) & 0xffff0000;
+    bool crowded = __syncthreads_or(count_bins(space, tags, held, keep) > UNEVEN_BIN && excess > 0);
+    if (crowded) {
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++)
-        if (i * THREADS + threadIdx.x < count)
-            space.entries[space.bin_starts[u32((own[i] - low) >> shift)] + places[i]] = own[i];
+        for (int i = 0; i < SLOTS; i++) {
+            if (i >= held) break;
+            const u32* bounds = &space.bin_starts[tags[i] >> 16];
+            tags[i] = (bounds[0] << 16) + ((position(own[i]) & 0xffff) * (bounds[1] - bounds[0]) & 0xffff0000);
+        }
+        __syncthreads();
+        clear_bins(space);
+        __syncthreads();
+        crowded = __syncthreads_or(count_bins(space, tags, held, keep) > CROWDED_BIN);
+    }
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++) {
+        if (i >= held) break;
+        const u32* bounds = &space.bin_starts[tags[i] >> 16];
+        space.entries[bounds[0] + (tags[i] & 0xffff)] = own[i];
+    }
     __syncthreads();
-    if (shift == 0) return;
+    if (excess <= 0) return;
     if (crowded) return bitonic_sort(space.entries, count);
 
 #pragma unroll
     for (int i = 0; i < SLOTS; i++) {
-        const int slot = i * THREADS + threadIdx.x;
-        places[i] = -1;
-        if (slot >= count) continue;
-        own[i] = space.entries[slot];
-        const u32* bounds = &space.bin_starts[u32((own[i] - low) >> shift)];
-        if (bounds[0] < u32(keep)) places[i] = place_among<Distinct>(space.entries, bounds[0], bounds[1], slot, own[i]);
+        if (i >= held) break;
+        const u32* bounds = &space.bin_starts[tags[i] >> 16];
+        const int start = bounds[0], stop = bounds[1], slot = start + (tags[i] & 0xffff);
+        tags[i] = start < keep && stop - start > 1 ? place_among<Distinct>(space.entries, start, stop, slot, own[i]) : slot;
     }
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < SLOTS; i++)
-        if (places[i] >= 0) space.entries[places[i]] = own[i];
+        if (i < held) space.entries[tags[i]] = own[i];
     __syncthreads();
 }
 
 DEVICE void hold_entries(const Entry* entries, int count, Entry (&own)[SLOTS]) {
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++)
-        if (i * THREADS + threadIdx.x < count) own[i] = entries[i * THREADS + threadIdx.x];
+    for (int i = 0; i < SLOTS; i++) own[i] = i < held_by_thread(count) ? entries[i * THREADS + threadIdx.x] : 0;
 }

@@ -10,13 +10,13 @@ constexpr Key TOP_KEY = ~Key(0);
 
 struct Order {  // every field is aligned as a Key
     u64 sign;   // the sign bit of a float; zero for other types
-    u64 flip;   // all ones when descending
+    u64 flip;   // the top bit when descending
     u64 shift, lowest, highest, nan;
 
     // The key before the clamp, which can wait until after a comparison.
     DEVICE Key raw(Key aligned) const {
         const Key magnitude = aligned & ~Key(sign);
-        const bool negated = ((aligned & Key(sign)) ^ Key(flip)) >> (8 * sizeof(Key) - 1);
+        const bool negated = ((aligned & Key(sign)) ^ Key(flip)) != 0;
         return negated ? Key(shift) - magnitude : Key(shift) + magnitude;
     }
     DEVICE Key clamp(Key raw) const { return least(greatest(raw, Key(lowest)), Key(highest)); }
@@ -31,61 +31,90 @@ struct Order {  // every field is aligned as a Key
     DEVICE bool is_shared(Key key) const { return sign && (key == Key(nan) || key == Key(shift)); }
 };
 
+// 64-bit index arithmetic costs as much as the keys do, so it is compiled only for rows that need it.
+#if LONG_ROWS
+using Index = i64;
+#else
+using Index = int;
+#endif
+
 constexpr int VECTOR_ITEMS = 16 / ITEM_BYTES;
+constexpr int TILE_VECTORS = ITEM_BYTES == 1 ? 2 : 4;  // what a thread loads at once; at most 32 items
+
+constexpr int PER_WORD = sizeof(Key) / ITEM_BYTES;
+
+DEVICE Key aligned_in_word(Key word, int i) { return word << (KEY_PADDING - i * 8 * ITEM_BYTES) & TOP_KEY << KEY_PADDING; }
 
 struct alignas(16) Vector {
     Key words[16 / sizeof(Key)];
 
-    DEVICE Key aligned(int i) const {
-        constexpr int per_word = sizeof(Key) / ITEM_BYTES;
-        return words[i / per_word] << (KEY_PADDING - i % per_word * 8 * ITEM_BYTES) & TOP_KEY << KEY_PADDING;
-    }
+    DEVICE Key aligned(int i) const { return aligned_in_word(words[i / PER_WORD], i % PER_WORD); }
     DEVICE void fill(int i, Item item) {
-        constexpr int per_word = sizeof(Key) / ITEM_BYTES;
-        words[i / per_word] |= Key(item) << (i % per_word * 8 * ITEM_BYTES);
+        words[i / PER_WORD] |= Key(item) << (i % PER_WORD * 8 * ITEM_BYTES);
     }
 };
+
+template <int First, int Count> DEVICE Key pick_word(const Vector (&tile)[TILE_VECTORS], u32 word) {
+    constexpr int per_vector = 16 / sizeof(Key);
+    if constexpr (Count == 1) {
+        return tile[First / per_vector].words[First % per_vector];
+    } else {
+        const Key low = pick_word<First, Count / 2>(tile, word), high = pick_word<First + Count / 2, Count / 2>(tile, word);
+        return word & Count / 2 ? high : low;
+    }
+}
+
+// For an item known only at run time: indexing would move the tile from registers to local memory.
+DEVICE Key aligned_in_tile(const Vector (&tile)[TILE_VECTORS], u32 item) {
+    return aligned_in_word(pick_word<0, sizeof tile / sizeof(Key)>(tile, item / PER_WORD), item % PER_WORD);
+}
 
 // Items at a fixed stride, read as 16-byte vectors. Vector v starts at item v * VECTOR_ITEMS - skew,
 // which puts the vectors of contiguous items on aligned addresses.
 struct Items {
     const char* data;
-    i64 stride, length;
+    i64 stride;
+    Index length;
     int skew;
 
-    DEVICE Items(const char* data, i64 stride, i64 length)
+    DEVICE Items(const char* data, i64 stride, Index length)
         : data(data), stride(stride), length(length), skew(stride == ITEM_BYTES ? u64(data) % 16 / ITEM_BYTES : 0) {}
 
-    DEVICE Item operator[](i64 index) const { return *reinterpret_cast<const Item*>(data + index * stride); }
-    DEVICE bool has(i64 index) const { return u64(index) < u64(length); }
-    DEVICE i64 vectors() const { return u64(length + skew + VECTOR_ITEMS - 1) / VECTOR_ITEMS; }
-    DEVICE i64 first_of(i64 vector) const { return vector * VECTOR_ITEMS - skew; }
+    DEVICE Item operator[](Index index) const { return *reinterpret_cast<const Item*>(data + index * stride); }
+    DEVICE bool has(Index index) const { return Unsigned<sizeof(Index)>(index) < Unsigned<sizeof(Index)>(length); }
+    DEVICE Index vector_of(Index index) const { return Unsigned<sizeof(Index)>(index + skew) / VECTOR_ITEMS; }
+    DEVICE Index vectors() const { return vector_of(length - 1) + 1; }
+    DEVICE Index first_of(Index vector) const { return vector * VECTOR_ITEMS - skew; }
 
-    DEVICE bool are_whole(i64 first_vector, i64 last_vector) const {
+    DEVICE bool are_whole(Index first_vector, Index last_vector) const {
         return stride == ITEM_BYTES && first_of(first_vector) >= 0 && first_of(last_vector + 1) <= length;
     }
-    DEVICE Vector load_whole(i64 vector) const {
-        return *reinterpret_cast<const Vector*>(data + first_of(vector) * ITEM_BYTES);
+    DEVICE const Vector* whole(Index vector) const {
+        return reinterpret_cast<const Vector*>(data - skew * ITEM_BYTES) + vector;
     }
-    // Items outside the row read as zero.
-    DEVICE Vector load(i64 vector) const {
-        if (are_whole(vector, vector)) return load_whole(vector);
+    // Places outside the row repeat its nearest item.
+    DEVICE Vector load(Index vector) const {
+        if (are_whole(vector, vector)) return *whole(vector);
         Vector loaded = {};
 #pragma unroll
         for (int i = 0; i < VECTOR_ITEMS; i++)
-            if (has(first_of(vector) + i)) loaded.fill(i, (*this)[first_of(vector) + i]);
+            loaded.fill(i, (*this)[least(greatest(first_of(vector) + i, Index(0)), length - 1)]);
         return loaded;
     }
-    // Loads vectors THREADS apart, all in flight together; those from `stop` on are left unset.
-    template <int Count> DEVICE void load_tile(i64 first, i64 stop, Vector (&tile)[Count]) const {
-        const i64 last = first + (Count - 1) * THREADS;
+    // Loads vectors `step` apart, all in flight together, and returns how many lie before `stop`.
+    DEVICE int load_tile(Index first, Index step, Index stop, Vector (&tile)[TILE_VECTORS]) const {
+        const Index last = first + (TILE_VECTORS - 1) * step;
         if (last < stop && are_whole(first, last)) {
 #pragma unroll
-            for (int i = 0; i < Count; i++) tile[i] = load_whole(first + i * THREADS);
-        } else {
-#pragma unroll
-            for (int i = 0; i < Count; i++)
-                if (first + i * THREADS < stop) tile[i] = load(first + i * THREADS);
+            for (int i = 0; i < TILE_VECTORS; i++) tile[i] = whole(first)[i * step];
+            return TILE_VECTORS;
         }
+        int loaded = 0;
+#pragma unroll
+        for (int i = 0; i < TILE_VECTORS; i++) {
+            tile[i] = {};
+            if (first + i * step < stop) tile[i] = load(first + i * step), loaded++;
+        }
+        return loaded;
     }
 };

@@ -95,7 +95,7 @@ KERNEL(count_parts, Sort) {
     for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, int depth) {
         for (; start < stop; start += CAPACITY) {
             const int count = least(i64(CAPACITY), stop - start);
-            Entry own[SLOTS] = {};
+            Entry own[SLOTS];
             int parts[SLOTS];
             hold_entries(p.source + row * p.stride + start, count, own);
             find_parts(p, own, depth, parts);
@@ -129,7 +129,7 @@ KERNEL(scatter_parts, Sort) {
     for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, int depth) {
         for (; start < stop; start += CAPACITY) {
             const int count = least(i64(CAPACITY), stop - start);
-            Entry own[SLOTS] = {};
+            Entry own[SLOTS];
             int parts[SLOTS];
             hold_entries(p.source + row * p.stride + start, count, own);
             find_parts(p, own, depth, parts);
@@ -169,13 +169,12 @@ KERNEL(sort_leaves, Sort) {
     const i64 start = p.start(row, leaf), count = p.start(row, leaf + 1) - start;
     if (count < 2 || start >= p.keep || start + count <= p.skip) return;
     Entry* entries = p.target + row * p.stride + start;
-    if (count > CAPACITY) {
-        const Entry last = leaf + 1 < p.leaves ? p.splitter(row, leaf + 1) - 1 : NO_ENTRY;
-        if (p.splitter(row, leaf) != last) bitonic_sort(entries, count);
-        return;
-    }
+    const bool first = leaf == 0, last = leaf + 1 == p.leaves;
+    const Entry low = p.splitter(row, leaf), high = last ? NO_ENTRY : p.splitter(row, leaf + 1) - 1;
+    if (low == high) return;
+    if (count > CAPACITY) return bitonic_sort(entries, count);
     Entry own[SLOTS];
     hold_entries(entries, count, own);
-    sort_held<false>(space, own, count, count);
+    sort_held<false>(space, own, count, count, first || last ? NO_ENTRY : low, first || last ? 0 : high);
     for (int slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = space.entries[slot];
 }

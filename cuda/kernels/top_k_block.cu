@@ -25,60 +25,55 @@ __device__ __noinline__ void sort_distinct(int count, int keep) {
 }
 
 // An upper bound on the least entry among this thread's share of the sample. Shares are disjoint.
-DEVICE Entry sample_minimum(const Row& row, i64 number) {
+DEVICE Entry sample_minimum(const Row& row) {
     const TopK& p = row.p;
-    const i64 vectors = row.items.vectors();
-    const i64 rounds = p.sample_rounds ? p.sample_rounds : (vectors + THREADS - 1) / THREADS;
-    // Each draw is of 64 bytes, the unit in which memory is read, from its own stretch of the row.
-    const i64 stretch = p.sample_rounds ? vectors / (rounds * THREADS) : 1;
+    const Index vectors = row.items.vectors();
+    Index vector = threadIdx.x, step = THREADS;
+    if (p.sample_rounds) {
+        // Four threads draw 64 bytes, the unit in which memory is read, from their own stretch of each round.
+        const Index stretch = (vectors - 1) / (Index(p.sample_rounds) * THREADS) + 1;
+        step = stretch * THREADS;
+        vector = (threadIdx.x / 4 * stretch + random_below(grid_thread() / 4, stretch)) * 4 + threadIdx.x % 4;
+    }
     Key minimum = TOP_KEY;
-    i64 last_index = -1;  // of the vector that holds the minimum
-    for (i64 first = 0; first < rounds; first += TILE_VECTORS) {
+    Index found_in = -1;
+    for (; vector < vectors; vector += TILE_VECTORS * step) {
         Vector tile[TILE_VECTORS];
-        i64 drawn[TILE_VECTORS];
+        const int loaded = row.items.load_tile(vector, step, vectors, tile);
 #pragma unroll
         for (int i = 0; i < TILE_VECTORS; i++) {
-            const i64 draw = ((first + i) * THREADS + threadIdx.x) / 4;
-            const i64 jitter = p.sample_rounds ? random_below(draw + (number << 20), stretch) : 0;
-            drawn[i] = (draw * stretch + jitter) * 4 + threadIdx.x % 4;
-            if (first + i < rounds) tile[i] = row.items.load(drawn[i]);
-        }
-#pragma unroll
-        for (int i = 0; i < TILE_VECTORS; i++) {
-            if (first + i >= rounds) break;
-            const i64 index = row.items.first_of(drawn[i]);
             Key best = TOP_KEY;
-            bool any = !p.mask && index >= 0 && index + VECTOR_ITEMS <= p.length;
+            bool any = !p.mask;
             if (any) {
 #pragma unroll
                 for (int j = 0; j < VECTOR_ITEMS; j++) best = least(best, p.order.raw(tile[i].aligned(j)));
-            } else {
+            } else if (i < loaded) {
 #pragma unroll
                 for (int j = 0; j < VECTOR_ITEMS; j++)
-                    if (row.competes(index + j)) best = least(best, p.order.raw(tile[i].aligned(j))), any = true;
+                    if (row.competes(row.items.first_of(vector + i * step) + j))
+                        best = least(best, p.order.raw(tile[i].aligned(j))), any = true;
             }
             best = p.order.clamp(best);
-            if (any && (best < minimum || last_index < 0)) minimum = best, last_index = index + VECTOR_ITEMS - 1;
+            if (any && i < loaded && (best < minimum || found_in < 0)) minimum = best, found_in = vector + i * step;
         }
     }
-    return last_index >= 0 ? row.entry(minimum, least(last_index, p.length - 1)) : NO_ENTRY;
+    return found_in < 0 ? NO_ENTRY : row.entry(minimum, least(row.items.first_of(found_in + 1), row.items.length) - 1);
 }
 
 // The `sample_rank`-th least of the threads' distinct minima, or NO_ENTRY if there are fewer.
 DEVICE Entry rank_minima(const TopK& p, Entry minimum) {
     FilterSpace& space = shared<FilterSpace>();
     hold_count(0);
-    if (minimum != NO_ENTRY) space.sort.entries[atomicAdd(&space.reserved, 1u)] = minimum;
-    __syncthreads();
-    const int count = space.reserved;
+    if (minimum != NO_ENTRY) try_to_hold(minimum);
+    const int count = held_count();
     if (count >= p.sample_rank) sort_distinct(count, p.sample_rank);
     const Entry limit = count >= p.sample_rank ? space.sort.entries[p.sample_rank - 1] : NO_ENTRY;
     __syncthreads();
     return limit;
 }
 
-DEVICE void keep_best(int count, int k, Entry& limit) {
-    sort_distinct(count, k);
+DEVICE void keep_best(int k, Entry& limit) {
+    sort_distinct(CAPACITY, k);
     limit = shared<SortSpace>().entries[k - 1];
     hold_count(k);
 }
@@ -91,40 +86,40 @@ DEVICE void write_held(const Row& row, int count) {
 
 KERNEL(top_k_block, TopK) {
     const Row row(p, blockIdx.x);
-    Entry limit = p.sample_rank ? rank_minima(p, sample_minimum(row, blockIdx.x)) : NO_ENTRY;
+    Entry limit = NO_ENTRY;
+    Index stop = row.items.vectors();
+    if (p.sample_rank) {
+        const Entry minimum = sample_minimum(row);
+        limit = rank_minima(p, minimum);
+        // A warp that has seen its whole share need not read it again if its best is beyond the limit.
+        if (!p.sample_rounds && !__any_sync(ALL_LANES, minimum <= limit)) stop = 0;
+    }
     while (true) {
         hold_count(0);
-        const int count = filter_vectors(row, 0, row.items.vectors(), limit, [&](int held) { keep_best(held, p.k, limit); });
+        const int count = filter_vectors(row, 0, stop, limit, [&] { keep_best(p.k, limit); });
         if (count >= p.k || limit == NO_ENTRY) return write_held(row, count);
-        limit = NO_ENTRY;
+        limit = NO_ENTRY, stop = row.items.vectors();
     }
 }
 
 // The same, from the candidates that many blocks found.
 KERNEL(top_k_of_candidates, TopK) {
-    FilterSpace& space = shared<FilterSpace>();
     const Entry* candidates = p.candidates + blockIdx.x * p.candidate_slots;
     const i64 total = p.candidate_counts[blockIdx.x];
     Entry limit = NO_ENTRY;
     hold_count(0);
-    for (i64 start = 0; start < total; start += CAPACITY) {
-        const int count = least(i64(CAPACITY), total - start);
-        Entry own[SLOTS];
-        hold_entries(candidates + start, count, own);
-        for (int next = 0;;) {
+    for (i64 next = threadIdx.x;; keep_best(p.k, limit)) {
+        for (bool full = false; __any_sync(ALL_LANES, next < total) && !__any_sync(ALL_LANES, full);) {
+            Entry own[SLOTS];
+#pragma unroll
+            for (int i = 0; i < SLOTS; i++) own[i] = candidates[least(next + i * THREADS, total - 1)];
 #pragma unroll
             for (int i = 0; i < SLOTS; i++) {
-                if (i != next) continue;
-                if (i * THREADS + threadIdx.x < count && own[i] <= limit) {
-                    const u32 slot = atomicAdd(&space.reserved, 1u);
-                    if (slot >= CAPACITY) continue;
-                    space.sort.entries[slot] = own[i];
-                }
-                next++;
+                full = full || (next < total && own[i] <= limit && !try_to_hold(own[i]));
+                if (!full) next += THREADS;
             }
-            if (!__syncthreads_or(next < SLOTS)) break;
-            keep_best(CAPACITY, p.k, limit);
         }
+        const int count = held_count();
+        if (count <= CAPACITY) return write_held(Row(p, blockIdx.x), count);
     }
-    write_held(Row(p, blockIdx.x), held_count());
 }

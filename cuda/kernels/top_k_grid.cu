@@ -6,9 +6,18 @@
 KERNEL(guess_limit, TopK) {
     const Row row(p, blockIdx.x);
     Entry minimum = NO_ENTRY;
-#pragma unroll 8
-    for (int round = 0; round < p.sample_rounds; round++)
-        minimum = least(minimum, row.entry_at(random_below(grid_thread() << 16 | round, p.length)));
+    for (int first = 0; first < p.sample_rounds; first += SLOTS) {
+        Index drawn[SLOTS];
+        Item items[SLOTS];
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++) {
+            drawn[i] = random_below(grid_thread() << 16 | least(first + i, int(p.sample_rounds) - 1), p.length);
+            items[i] = row.items[drawn[i]];
+        }
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++)
+            if (row.competes(drawn[i])) minimum = least(minimum, row.entry(p.order.key(items[i]), drawn[i]));
+    }
     Entry own[SLOTS] = {minimum};
     if (p.sample_rank) sort_held<false>(shared<SortSpace>(), own, THREADS, p.sample_rank);
     if (threadIdx.x) return;
@@ -61,16 +70,16 @@ KERNEL(filter_candidates, TopK) {
     const i64 number = blockIdx.x % u32(p.rows), part = blockIdx.x / u32(p.rows);
     const Row row(p, number);
     const i64 vectors = row.items.vectors(), share = share_of(vectors, p.blocks_per_row, TILE_VECTORS * THREADS);
-    i64 start = part * share, stop = least(vectors, start + share);
+    Index start = least(vectors, part * share), stop = least(vectors, start + share);
     Entry limit = Entry(p.states[number].limit);
-    auto flush = [&](int count) { flush_candidates(p, number, count); };
     hold_count(0);
     for (bool repairing = false;; repairing = true) {
-        flush(filter_vectors(row, start, stop, limit, flush));
+        const int count = filter_vectors(row, start, stop, limit, [&] { flush_candidates(p, number, CAPACITY); });
+        flush_candidates(p, number, count);
         if (repairing) break;
         if (!is_last_block(&p.states[number].arrivals, p.blocks_per_row)) return;
-        const u64 count = *static_cast<volatile u64*>(&p.candidate_counts[number]);
-        if (count <= u64(p.candidate_slots) && (count >= u64(p.k) || limit == NO_ENTRY)) return;
+        const i64 passed = *static_cast<volatile u64*>(&p.candidate_counts[number]);
+        if (passed <= p.candidate_slots && (passed >= p.k || limit == NO_ENTRY)) return;
         limit = radix_select(p, number), start = 0, stop = vectors;
         if (threadIdx.x == 0) p.candidate_counts[number] = 0;
     }

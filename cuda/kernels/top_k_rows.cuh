@@ -4,6 +4,10 @@
 #include "block_sort.cuh"
 #include "keys.cuh"
 
+#ifndef INDEX_BITS
+#define INDEX_BITS p.index_bits  // as few as will do, which the sort's bins rely on
+#endif
+
 struct Strides {  // in bytes
     i64 outer, along, inner;
 };
@@ -43,18 +47,18 @@ struct Row {
 
     DEVICE i64 offset(const Strides& strides) const { return outer * strides.outer + inner * strides.inner; }
 
-    DEVICE bool competes(i64 index) const {
+    DEVICE bool competes(Index index) const {
         return items.has(index) && (!p.mask || p.mask[offset(p.mask_strides) + index * p.mask_strides.along]);
     }
-    DEVICE Entry entry(Key key, i64 index) const { return Entry(key >> KEY_PADDING) << p.index_bits | u64(index); }
-    DEVICE Entry entry_at(i64 index) const {
+    DEVICE Entry entry(Key key, Index index) const { return Entry(key >> KEY_PADDING) << INDEX_BITS | u64(index); }
+    DEVICE Entry entry_at(Index index) const {
         return competes(index) ? entry(p.order.key(items[index]), index) : NO_ENTRY;
     }
-    DEVICE Key key_of(Entry entry) const { return Key(entry >> p.index_bits) << KEY_PADDING; }
-    DEVICE i64 index_of(Entry entry) const { return u64(entry) & ((1ull << p.index_bits) - 1); }
+    DEVICE Key key_of(Entry entry) const { return Key(entry >> INDEX_BITS) << KEY_PADDING; }
+    DEVICE Index index_of(Entry entry) const { return u64(entry) & ((1ull << INDEX_BITS) - 1); }
 
-    DEVICE void write(i64 slot, Entry entry) const {
-        i64 index = -1;
+    DEVICE void write(Index slot, Entry entry) const {
+        Index index = -1;
         Item value = Item(p.filler);
         if (entry != NO_ENTRY) {
             index = index_of(entry);

@@ -1,5 +1,6 @@
 // Top-k in registers: a thread for each row, or a warp for each row. HELD is the number of entries
 // (top_k_thread) or items (top_k_warp) that a thread holds.
+#define INDEX_BITS 32  // packing then costs no instruction
 #include "top_k_rows.cuh"
 
 // For very short rows, and for many rows that lie side by side. Keeps the best HELD >= k in order.
@@ -10,11 +11,11 @@ KERNEL(top_k_thread, TopK) {
     Entry best[HELD];
 #pragma unroll
     for (int i = 0; i < HELD; i++) best[i] = NO_ENTRY;
-    for (i64 first = 0; first < p.length; first += IN_FLIGHT) {
+    for (Index first = 0; first < row.items.length; first += IN_FLIGHT) {
         Item items[IN_FLIGHT];
 #pragma unroll
         for (int j = 0; j < IN_FLIGHT; j++)
-            if (first + j < p.length) items[j] = row.items[first + j];
+            items[j] = row.items[least(first + j, row.items.length - 1)];
 #pragma unroll
         for (int j = 0; j < IN_FLIGHT; j++) {
             if (!row.competes(first + j)) continue;
@@ -71,9 +72,10 @@ KERNEL(top_k_warp, TopK) {
     int count = 0;
 #pragma unroll
     for (int i = 0; i < HELD; i++) {
-        const bool survives = keys[i] < limit || (keys[i] == limit && count < k && competing >> i & 1);
+        const bool survives = (keys[i] < limit) | ((keys[i] == limit) & (count < k) & (competing >> i & 1));
         const u32 surviving = __ballot_sync(ALL_LANES, survives);
-        if (survives) survivors[count + __popc(surviving & lanes_below())] = row.entry(keys[i], 32 * i + lane());
+        Entry* slot = survivors + count + __popc(surviving & lanes_below());
+        if (survives) *slot = row.entry(keys[i], 32 * i + lane());
         count += __popc(surviving);
     }
     __syncwarp();

@@ -19,9 +19,9 @@ def ceil_div(a: int, b: int) -> int:
 def order_fields(key: Key) -> tuple[int, ...]:
     """The fields of `Order`."""
     padding = 8 * max(0, 4 - key.width)
-    sign = key.floating << 8 * key.width - 1
-    aligned = [field << padding for field in (sign, key.shift, key.lowest, key.highest, key.nan)]
-    return aligned[0], -key.descending, *aligned[1:]
+    top_bit = 1 << 8 * key.width - 1
+    fields = (key.floating * top_bit, key.descending * top_bit, key.shift, key.lowest, key.highest, key.nan)
+    return tuple(field << padding for field in fields)
 
 
 def entry_bytes_for(bits: int) -> int:
@@ -29,4 +29,4 @@ def entry_bytes_for(bits: int) -> int:
 
 
 def sort_space_bytes(threads: int, entry_bytes: int) -> int:
-    return threads * (SLOTS * entry_bytes + 18) + 128
+    return threads * (SLOTS * entry_bytes + 34) + 128

@@ -1,5 +1,6 @@
 """Arrays in device memory."""
 
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -12,6 +13,7 @@ _DLPACK_CUDA = 2
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "c": 5, "b": 6}
 
 
+@lru_cache(1024)
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     strides = [itemsize] * len(shape)
     for dim in range(len(shape) - 1, 0, -1):

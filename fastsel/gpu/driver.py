@@ -7,10 +7,12 @@ stack must be empty at exit in every thread. Those calls go to the driver librar
 import ctypes
 import shutil
 import sys
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p, cast
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
+
+from . import _launch
 
 _NEEDS_DRIVER = "fastsel's GPU back end needs an NVIDIA GPU and a driver for CUDA 12 or later"
 try:
@@ -45,6 +47,13 @@ def _check(status: int) -> None:
         raise RuntimeError(f"CUDA error {status}: {(text.value or b'unknown').decode()}")
 
 
+_launch.bind(
+    *(cast(call, c_void_p).value or 0 for call in (_cuda.cuCtxPushCurrent_v2, _cuda.cuCtxPopCurrent_v2, _cuda.cuLaunchKernel)),
+    _check,
+)
+launch, push_context, pop_context = _launch.launch, _launch.push_context, _launch.pop_context
+
+
 class Device:
     def __init__(self, ordinal: int) -> None:
         if ordinal >= pycuda.driver.Device.count():
@@ -57,11 +66,11 @@ class Device:
         self.shared_bytes: int = self._device.max_shared_memory_per_block_optin
 
     @cached_property
-    def primary_context(self) -> c_void_p:
+    def primary_context(self) -> int:
         """The context that PyTorch, CuPy and JAX use. It is retained for the life of the process."""
         context = c_void_p()
         _check(_cuda.cuDevicePrimaryCtxRetain(byref(context), self.ordinal))
-        return context
+        return context.value or 0
 
     @cached_property
     def pool(self) -> c_void_p:
@@ -82,22 +91,14 @@ def current_ordinal() -> int:
     return 0 if _cuda.cuCtxGetDevice(byref(ordinal)) else ordinal.value
 
 
-def locate(pointer: int) -> tuple[int, c_void_p | None]:
+def locate(pointer: int) -> tuple[int, int | None]:
     """The device that holds this memory, and the context that owns it, if any does."""
     if not pointer:
         return current_ordinal(), None
     ordinal, context = c_int(), c_void_p()
     _check(_cuda.cuPointerGetAttribute(byref(ordinal), _POINTER_DEVICE, c_uint64(pointer)))
     _cuda.cuPointerGetAttribute(byref(context), _POINTER_CONTEXT, c_uint64(pointer))
-    return ordinal.value, context if context.value else None
-
-
-def push_context(context: c_void_p) -> None:
-    _check(_cuda.cuCtxPushCurrent_v2(context))
-
-
-def pop_context() -> None:
-    _cuda.cuCtxPopCurrent_v2(None)
+    return ordinal.value, context.value
 
 
 def allocate(size: int) -> int:
@@ -111,29 +112,29 @@ def free(pointer: int) -> None:
     _cuda.cuMemFree_v2(c_uint64(pointer))
 
 
-def allocate_on_stream(device: Device, size: int, stream: c_void_p) -> int:
+def allocate_on_stream(device: Device, size: int, stream: int) -> int:
     pointer = c_uint64()
-    _check(_cuda.cuMemAllocFromPoolAsync(byref(pointer), c_size_t(size), device.pool, stream))
+    _check(_cuda.cuMemAllocFromPoolAsync(byref(pointer), c_size_t(size), device.pool, c_void_p(stream)))
     return pointer.value
 
 
-def free_on_stream(pointer: int, context: c_void_p, stream: c_void_p) -> None:
-    if not _cuda.cuCtxPushCurrent_v2(context):
-        _cuda.cuMemFreeAsync(c_uint64(pointer), stream)
+def free_on_stream(pointer: int, context: int, stream: int) -> None:
+    if not _cuda.cuCtxPushCurrent_v2(c_void_p(context)):
+        _cuda.cuMemFreeAsync(c_uint64(pointer), c_void_p(stream))
         pop_context()
 
 
-def copy(target: int, source: int, size: int, stream: c_void_p) -> None:
+def copy(target: int, source: int, size: int, stream: int) -> None:
     """In any direction between host and device."""
-    _check(_cuda.cuMemcpyAsync(c_uint64(target), c_uint64(source), c_size_t(size), stream))
+    _check(_cuda.cuMemcpyAsync(c_uint64(target), c_uint64(source), c_size_t(size), c_void_p(stream)))
 
 
-def fill(pointer: int, byte: int, size: int, stream: c_void_p) -> None:
-    _check(_cuda.cuMemsetD8Async(c_uint64(pointer), byte, c_size_t(size), stream))
+def fill(pointer: int, byte: int, size: int, stream: int) -> None:
+    _check(_cuda.cuMemsetD8Async(c_uint64(pointer), byte, c_size_t(size), c_void_p(stream)))
 
 
-def synchronize(stream: c_void_p) -> None:
-    _check(_cuda.cuStreamSynchronize(stream))
+def synchronize(stream: int) -> None:
+    _check(_cuda.cuStreamSynchronize(c_void_p(stream)))
 
 
 def compile_source(source: str, options: list[str], architecture: str, include: Path) -> bytes:
@@ -151,16 +152,8 @@ def load_library(image: bytes) -> Any:
     return library
 
 
-def find_kernel(library: Any, name: str, device: Device, shared_bytes: int) -> Any:
+def find_kernel(library: Any, name: str, device: Device, shared_bytes: int) -> int:
     kernel = c_void_p()
     _check(_cuda.cuLibraryGetKernel(byref(kernel), library, name.encode()))
     _check(_cuda.cuKernelSetAttribute(_MAX_DYNAMIC_SHARED, shared_bytes, kernel, device.ordinal))
-    return kernel
-
-
-def launch(kernel: Any, blocks: int, threads: int, shared_bytes: int, stream: c_void_p, argument: bytes) -> None:
-    grid = blocks if blocks < 1 << 31 else c_uint(0)  # the driver refuses an empty grid; ctypes would wrap
-    arguments = byref(c_char_p(argument))
-    status = _cuda.cuLaunchKernel(kernel, grid, 1, 1, threads, 1, 1, shared_bytes, stream, arguments, None)
-    if status:
-        _check(status)
+    return kernel.value or 0

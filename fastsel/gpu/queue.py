@@ -1,6 +1,5 @@
 """One call's use of a GPU: its context, its stream, its memory and its launches."""
 
-from ctypes import c_void_p
 from functools import cache
 from math import prod
 from typing import Any
@@ -34,7 +33,7 @@ class _Scratch:
     __slots__ = ("context", "pointer", "stream")
     _free = staticmethod(driver.free_on_stream)  # still there while the interpreter shuts down
 
-    def __init__(self, pointer: int, context: c_void_p, stream: c_void_p) -> None:
+    def __init__(self, pointer: int, context: int, stream: int) -> None:
         self.pointer, self.context, self.stream = pointer, context, stream
 
     def __del__(self) -> None:
@@ -44,10 +43,10 @@ class _Scratch:
 class Queue:
     """Work on one stream, from construction until `close`."""
 
-    def __init__(self, ordinal: int, stream: int, context: c_void_p | None = None) -> None:
+    def __init__(self, ordinal: int, stream: int, context: int | None = None) -> None:
         self.device = driver.get_device(ordinal)
         self.context = context or self.device.primary_context
-        self.stream = c_void_p(stream)
+        self.stream = stream
         driver.push_context(self.context)
 
     def close(self) -> None:

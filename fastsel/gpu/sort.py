@@ -22,7 +22,7 @@ class SortPlan(NamedTuple):
 
 
 def sort_module(entry_bytes: int, shared_limit: int) -> Module:
-    per_thread = (SLOTS + 1) * entry_bytes + 2 * SLOTS + 12
+    per_thread = SLOTS * entry_bytes + 44
     threads = 512 if 512 * per_thread + 256 <= shared_limit else 256
     return module("sort", threads, threads * per_thread + 128, ENTRY_BYTES=entry_bytes)
 

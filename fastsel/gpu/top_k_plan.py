@@ -41,12 +41,20 @@ def _power_of_two(at_least: float) -> int:
     return 1 << (ceil(at_least) - 1).bit_length()
 
 
-def short_module(held: int, width: int, entry_bytes: int) -> Module:
-    return module("top_k_short", 128, ITEM_BYTES=width, ENTRY_BYTES=entry_bytes, HELD=held)
+def _entry_bytes(n: int, width: int) -> int:
+    return entry_bytes_for(8 * width + n.bit_length())
 
 
-def filter_module(source: str, threads: int, width: int, entry_bytes: int) -> Module:
-    return module(source, threads, sort_space_bytes(threads, entry_bytes), ITEM_BYTES=width, ENTRY_BYTES=entry_bytes)
+def _row_constants(n: int, width: int) -> dict[str, int]:
+    return {"ITEM_BYTES": width, "ENTRY_BYTES": _entry_bytes(n, width), "LONG_ROWS": int(n >= 1 << 30)}
+
+
+def short_module(held: int, n: int, width: int) -> Module:
+    return module("top_k_short", 128, HELD=held, **_row_constants(n, width))
+
+
+def filter_module(source: str, threads: int, n: int, width: int) -> Module:
+    return module(source, threads, sort_space_bytes(threads, _entry_bytes(n, width)), **_row_constants(n, width))
 
 
 def _sample_rank(expected: float, sigmas: float, threads: int) -> int:
@@ -59,7 +67,7 @@ def _sample_rank(expected: float, sigmas: float, threads: int) -> int:
 def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool) -> Plan:
     if not limited or n <= max(1.5 * k, threads):
         return Plan("block", variant, rows)
-    if n * width <= _FOLDED_ROW_BYTES and k <= 0.7 * min(threads, n * width // 16):
+    if (n * width <= _FOLDED_ROW_BYTES or 64 * k <= threads) and k <= 0.7 * min(threads, n * width // 16):
         return Plan("block", variant, rows, sample_rounds=0, sample_rank=k)
     # The smallest sample after which little more than k items, or few at all, are likely to pass.
     plan = Plan("block", variant, rows)
@@ -94,13 +102,13 @@ def plan_top_k(
     """`adjacent` says that neighbouring rows lie closer in memory than a row's own items."""
     if method == "heap":
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
-    entry_bytes = entry_bytes_for(8 * width + n.bit_length())
+    entry_bytes = _entry_bytes(n, width)
     free = method in ("auto", "select")
     by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 128))
     if method == "thread" or (free and k <= _MOST_THREAD_K and by_thread):
-        return Plan("thread", short_module(_power_of_two(k), width, entry_bytes), ceil(rows / 128))
+        return Plan("thread", short_module(_power_of_two(k), n, width), ceil(rows / 128))
     if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else 64)):
-        return Plan("warp", short_module(_power_of_two(n / 32), width, entry_bytes), ceil(rows / 4))
+        return Plan("warp", short_module(_power_of_two(n / 32), n, width), ceil(rows / 4))
 
     limited = method != "sort"
     most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)
@@ -112,11 +120,11 @@ def plan_top_k(
         for_length = _power_of_two(n * width / 256)
         for_rows = _power_of_two((1024 * multiprocessors // rows + 1) / 2)
         threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
-        if limited and n * width <= _FOLDED_ROW_BYTES and k <= 128:
+        if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
             threads = max(threads, _power_of_two(2 * k))
-        return _plan_block(rows, n, k, width, threads, filter_module("top_k_block", threads, width, entry_bytes), limited)
+        return _plan_block(rows, n, k, width, threads, filter_module("top_k_block", threads, n, width), limited)
 
-    variant = filter_module("top_k_grid", min(most_threads, _GUESS_THREADS), width, entry_bytes)
-    finisher = filter_module("top_k_block", most_threads, width, entry_bytes) if fits and limited else None
+    variant = filter_module("top_k_grid", min(most_threads, _GUESS_THREADS), n, width)
+    finisher = filter_module("top_k_block", most_threads, n, width) if fits and limited else None
     plan = _plan_grid(rows, n, k, width, multiprocessors, variant, limited)
     return plan._replace(finisher=finisher, entry_bytes=entry_bytes)

@@ -113,6 +113,7 @@ static unsigned __ballot_sync(unsigned, bool condition) {
     for (int lane = 0; lane < 32; lane++) bits |= votes[lane] << lane;
     return bits;
 }
+static bool __any_sync(unsigned, bool condition) { return __ballot_sync(0, condition); }
 
 static int __popc(unsigned x) { return __builtin_popcount(x); }
 static int __ffs(unsigned x) { return __builtin_ffs(x); }
