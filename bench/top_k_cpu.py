@@ -58,9 +58,7 @@ def check(a: NDArray[Any], k: int, axis: int, values: NDArray[Any], indices: NDA
 
 
 def contest(a: NDArray[Any], k: int, axis: int) -> Contest:
-    return Contest(
-        lambda: fastsel.top_k(a, k, axis=axis), peers(a, k, axis), lambda r: check(a, k, axis, *r), a.nbytes
-    )
+    return Contest(lambda: fastsel.top_k(a, k, axis=axis), peers(a, k, axis), lambda r: check(a, k, axis, *r), a.nbytes)
 
 
 def describe(shape: Shape, k: int, dtype: str, distribution: str, axis: int) -> str:

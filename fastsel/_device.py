@@ -10,8 +10,7 @@ import numpy as np
 from ._host import NUMPY, HostSite, check_dense_tensor
 from ._keys import BFLOAT16
 from ._sites import is_on_device, is_tensor
-from .gpu import driver
-from .gpu import top_k
+from .gpu import driver, top_k
 from .gpu.array import DeviceArray
 from .gpu.queue import LEGACY_DEFAULT_STREAM, Queue
 

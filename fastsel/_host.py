@@ -43,13 +43,12 @@ class HostSite:
 
     __slots__ = ("backend",)
     on_host = True
-    empty = staticmethod(np.empty)
+    empty: Any = staticmethod(np.empty)
 
     def __init__(self) -> None:
         self.backend = cpu.kernels
 
     def view(self, x: Any, name: str) -> NDArray[Any]:
-        """`x` as an array, in place if it has a buffer."""
         if type(x) is np.ndarray:
             return x
         torch = sys.modules.get("torch")
@@ -61,7 +60,6 @@ class HostSite:
         return np.asarray(x)
 
     def view_target(self, x: Any, name: str) -> NDArray[Any]:
-        """An `out` array, in place."""
         if not isinstance(x, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", np.ndarray))):
             raise TypeError(f"{name} must be an array on the host, not {type(x).__name__}")
         array = self.view(x, name)
@@ -70,10 +68,9 @@ class HostSite:
         return array
 
     def overlap(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
-        return np.may_share_memory(first, second, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
+        return np.may_share_memory(first, second, max_work=_OVERLAP_EFFORT)
 
     def place(self, array: NDArray[Any]) -> NDArray[Any]:
-        """An array from `view`, in a form that kernels can read."""
         if (array.dtype.isnative and array.flags.aligned) or ELEMENTS[array.dtype] is None:
             return array
         return array.astype(array.dtype.newbyteorder("="))
@@ -82,11 +79,9 @@ class HostSite:
         return array.dtype.isnative and array.flags.aligned
 
     def fetch(self, array: NDArray[Any]) -> NDArray[Any]:
-        """The inverse of `place`, for results."""
         return array
 
     def give(self, array: NDArray[Any]) -> Any:
-        """An array from `fetch`, in the caller's kind."""
         return array
 
     def is_contiguous(self, array: NDArray[Any]) -> bool:

@@ -3,20 +3,47 @@
 import re
 import sys
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from ._host import NUMPY, TORCH_HOST, HostSite
+from ._host import NUMPY, TORCH_HOST
 
-if TYPE_CHECKING:
-    from typing import TypeAlias
 
-    from ._device import DeviceSite
+class Site(Protocol):
+    """An argument goes through `view` and `place` to a back end; a result returns through `fetch` and `give`."""
 
-    Site: TypeAlias = HostSite | DeviceSite
-else:
-    Site = Any
+    on_host: bool
+
+    @property
+    def backend(self) -> Any:
+        """The kernels. cpu/_baseline.pyi lists them."""
+
+    def view(self, x: Any, name: str) -> Any:
+        """`x` as a NumPy or device array, without a copy if it has a buffer."""
+
+    def view_target(self, x: Any, name: str) -> Any:
+        """The same for an array that will be written to."""
+
+    def place(self, array: Any) -> Any:
+        """A view, or a copy of it, that the back end can read."""
+
+    def is_placed(self, array: Any) -> bool: ...
+
+    def fetch(self, array: Any) -> Any:
+        """A result, moved to where the caller's arrays are."""
+
+    def give(self, array: Any) -> Any:
+        """A fetched result in the caller's kind."""
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any: ...
+    def overlap(self, first: Any, second: Any) -> bool: ...
+    def is_contiguous(self, array: Any) -> bool: ...
+    def contiguous(self, array: Any) -> Any: ...
+    def flatten(self, array: Any) -> Any: ...
+    def restride(self, array: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any: ...
+    def close(self) -> None: ...
+
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # device memory, and managed memory
 

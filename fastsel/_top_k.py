@@ -92,6 +92,13 @@ def top_k(
         check_choice(method, "method", METHODS)
     threads = 0 if threads is None else as_threads(threads)
 
+    if type(a) is np.ndarray and where is out is index_dtype is device is None:
+        # The checks below would take as long as a small call itself.
+        element = ELEMENTS[a.dtype]
+        plain = element and NUMPY.backend.top_k_if_plain(a, k, axis, element[order], sorted, method, threads)
+        if plain:
+            return _new_tuple(TopKResult, plain)
+
     site = open_site(a, device)
     try:
         array = site.view(a, "a")
@@ -101,7 +108,7 @@ def top_k(
             sizes = list(array.shape)
             axis = as_axis(axis, len(sizes))
             length, sizes[axis] = sizes[axis], k
-            shape = tuple(sizes)  # type: ignore[assignment]
+            shape = tuple(sizes)
         if not 0 <= k <= length:
             raise ValueError(f"k must be from 0 to the axis length {length}, not {k}")
         mask = None if where is None else _view_mask(site, where)

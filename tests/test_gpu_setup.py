@@ -18,7 +18,9 @@ def compiled(tmp_path, monkeypatch):
         calls.append(options)
         return repr((options, architecture)).encode() * 1000
 
-    return lambda width=4, card="sm_90": cached_image(module("copy", 256, ITEM_BYTES=width), card, compile_source), calls
+    return lambda width=4, card="sm_90": cached_image(
+        module("copy", 256, ITEM_BYTES=width), card, compile_source
+    ), calls
 
 
 def test_each_variant_is_compiled_once(compiled):

@@ -91,7 +91,9 @@ def test_any_axis(backend, distribution, shape, axis, k):
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
-@pytest.mark.parametrize(("shape", "k"), [((9, 20), 7), ((5, 3000), 1), ((5, 3000), 40), (200_000, 30), (200_000, 9000)])
+@pytest.mark.parametrize(
+    ("shape", "k"), [((9, 20), 7), ((5, 3000), 1), ((5, 3000), 40), (200_000, 30), (200_000, 9000)]
+)
 def test_where(backend, share, shape, k):
     for i, dtype in enumerate([*ONE_PER_WIDTH, np.dtype("M8[s]")]):
         a = sample(["special", "random"][i % 2], dtype, shape)

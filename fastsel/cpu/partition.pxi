@@ -11,7 +11,6 @@ cdef enum:
     MOST_BUCKETS = 1024  # more write streams than this no longer fit the L2 cache
     SAMPLES_PER_BUCKET = 8
     BIN_BITS = 14  # equal-width bins, which a table maps to buckets
-    BATCH = 512
     PIECES_PER_THREAD = 2
 
 cdef struct Partition:
@@ -46,7 +45,8 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* ranks) 
     cdef rank_t* out_ranks = <rank_t*>job.out.ranks
     cdef int64_t* out_positions = job.out.positions
     cdef uint16_t[BATCH] bins
-    cdef Py_ssize_t i, count, bucket, slot, start = 0, last = job.total - 1
+    cdef Py_ssize_t[BATCH] slots
+    cdef Py_ssize_t i, count, bucket, start = 0, last = job.total - 1
     while start < piece.count:
         count = min(<Py_ssize_t>BATCH, piece.count - start)
         write_ranks(&job.order, <const rank_t*>piece.items + start, count, ranks)
@@ -57,15 +57,15 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* ranks) 
         else:
             for i in range(count):
                 bucket = bucket_of_bin[bins[i]]
-                slot = cursors[bucket]
-                cursors[bucket] = slot + 1
-                # The counts are stale if another thread is writing to the input.
-                slot = min(slot, last)
-                out_ranks[slot] = ranks[i]
-                prefetch_for_write(<char*>(out_ranks + slot) + CACHE_LINE)
-                if out_positions:
-                    out_positions[slot] = piece.positions[start + i] if piece.positions else piece.first + start + i
-                    prefetch_for_write(<char*>(out_positions + slot) + CACHE_LINE)
+                slots[i] = min(cursors[bucket], last)  # the counts are stale if the input is being written to
+                cursors[bucket] += 1
+            for i in range(count):
+                out_ranks[slots[i]] = ranks[i]
+                prefetch(<char*>(out_ranks + slots[i]) + CACHE_LINE)
+            if out_positions:
+                for i in range(count):
+                    out_positions[slots[i]] = piece.positions[start + i] if piece.positions else piece.first + start + i
+                    prefetch(<char*>(out_positions + slots[i]) + CACHE_LINE)
         start += count
 
 
@@ -180,7 +180,11 @@ cdef OwnedPairs sort_pieces(
 
     cdef OwnedPairs result = OwnedPairs(job.total, width, with_positions)
     job.out = result.pairs
+    # Each piece's cursors must end where the next piece's began.
+    expected = np.concatenate([cursors[1:], starts[None, 1:]])
     parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH * width)
+    if with_positions and not np.array_equal(cursors, expected):
+        result.positions.fill(0)  # the input changed meanwhile, and unwritten slots could point anywhere
 
     cdef Py_ssize_t bucket, count, stop = np.searchsorted(starts, keep)
     cdef Py_ssize_t crowded = max(<Py_ssize_t>MOST_RADIX, 8 * fair_size) if depth < 64 // BIN_BITS + 2 else job.total

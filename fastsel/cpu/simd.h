@@ -175,7 +175,6 @@ PRIMITIVE int lowest_bit(uint64_t x) { return (int)_tzcnt_u64(x); }
 #else
 PRIMITIVE int lowest_bit(uint64_t x) { return __builtin_ctzll(x | (uint64_t)1 << 63); }
 #endif
-PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at, 0, 2); }
-PRIMITIVE void prefetch_for_write(void *at) { __builtin_prefetch(at, 1, 3); }
+PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at); }
 
 #endif

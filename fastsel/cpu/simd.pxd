@@ -28,4 +28,3 @@ cdef extern from "simd.h" nogil:
     int bit_length(uint64_t x)
     int lowest_bit(uint64_t x)
     void prefetch(const void* at)
-    void prefetch_for_write(void* at)

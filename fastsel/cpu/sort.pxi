@@ -18,6 +18,9 @@ cdef enum:
     FEWEST_RADIX = 192
     MOST_RADIX = 1 << 16
     RADIX_BITS = 11
+    # Items get their slots a batch at a time, and only then move. In one loop, the processor would
+    # wait for each move's address before it reads the next cursor, at three times the cost.
+    BATCH = 512
 
 
 cdef inline Pairs pairs_from(Pairs pairs, Py_ssize_t start, int width) noexcept nogil:
@@ -50,16 +53,22 @@ cdef inline void sort_by_counting(
     cdef rank_t[MOST_COUNTED] lower
     cdef uint8_t[MOST_COUNTED] ties
     cdef Py_ssize_t i = 0, slot
+    cdef uint64_t taken = 0
     while i < count:
         vec_store(lower + i, vec_count_lower(vec_load(ranks + i), ranks, count))
         i += VEC_BYTES // sizeof(rank_t)
-    memset(ties, 0, MOST_COUNTED)
     for i in range(count):
-        slot = lower[i] + ties[lower[i]]
-        ties[lower[i]] += 1
-        (<rank_t*>out.ranks)[slot] = ranks[i]
+        taken |= <uint64_t>1 << lower[i]
+    if count_bits(taken) < count:
+        memset(ties, 0, MOST_COUNTED)
+        for i in range(count):
+            slot = lower[i]
+            lower[i] += ties[slot]
+            ties[slot] += 1
+    for i in range(count):
+        (<rank_t*>out.ranks)[lower[i]] = ranks[i]
         if positions:
-            out.positions[slot] = positions[i]
+            out.positions[lower[i]] = positions[i]
 
 
 cdef inline void sort_by_insertion(rank_t* ranks, int64_t* positions, Py_ssize_t count) noexcept nogil:
@@ -79,7 +88,9 @@ cdef void radix_sort(word_t* words, Py_ssize_t count, int first_bit, int digit_b
     cdef uint32_t size, total, digits = 1 << digit_bits, mask = digits - 1
     cdef word_t* spare = words + count
     cdef word_t word
-    cdef Py_ssize_t i
+    cdef uint32_t* cursors
+    cdef uint32_t[BATCH] slots
+    cdef Py_ssize_t i, start, batch, value
     cdef int digit, shift
     memset(starts[0], 0, digits * sizeof(uint32_t))
     memset(starts[1], 0, digits * sizeof(uint32_t))
@@ -93,11 +104,16 @@ cdef void radix_sort(word_t* words, Py_ssize_t count, int first_bit, int digit_b
             size, starts[digit][i] = starts[digit][i], total
             total += size
         shift = first_bit + digit * digit_bits
-        for i in range(count):
-            word = words[i]
-            total = starts[digit][(word >> shift) & mask]
-            starts[digit][(word >> shift) & mask] = total + 1
-            spare[total] = word
+        cursors, start = starts[digit], 0
+        while start < count:
+            batch = min(<Py_ssize_t>BATCH, count - start)
+            for i in range(batch):
+                value = (words[start + i] >> shift) & mask
+                slots[i] = cursors[value]
+                cursors[value] += 1
+            for i in range(batch):
+                spare[slots[i]] = words[start + i]
+            start += batch
         words, spare = spare, words
 
 

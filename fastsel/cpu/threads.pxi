@@ -6,6 +6,7 @@ ctypedef void (*Task)(void* job, Py_ssize_t task, void* scratch) noexcept nogil
 
 cdef enum:
     CACHE_LINE = 64
+    STACK_SCRATCH = 8192
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -50,8 +51,12 @@ cdef int parallel_for(
     if tasks <= 1:
         threads = 1
     scratch_bytes = round_up(scratch_bytes, CACHE_LINE)
-    cdef cnp.ndarray scratch = new_array(threads * scratch_bytes + CACHE_LINE, 1)
-    cdef char* start = line_aligned(scratch.data)
+    cdef char[STACK_SCRATCH + CACHE_LINE] small
+    cdef char* start = line_aligned(small)
+    cdef cnp.ndarray large
+    if threads * scratch_bytes > STACK_SCRATCH:
+        large = new_array(threads * scratch_bytes + CACHE_LINE, 1)
+        start = line_aligned(large.data)
     with nogil:
         run_threads(run, job, tasks, threads, start, scratch_bytes)
     return 0

@@ -102,7 +102,9 @@ class DeviceArray:
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CUDA, self.ordinal
 
-    def __dlpack__(self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any:
         if copy or dl_device not in (None, self.__dlpack_device__()) or self.dtype.kind not in _DLPACK_CODES:
             raise BufferError(f"{self} can be exported only in place, and only if DLPack has its dtype")
         strides = tuple(stride // self.dtype.itemsize for stride in self.strides)

@@ -47,9 +47,12 @@ def _check(status: int) -> None:
         raise RuntimeError(f"CUDA error {status}: {(text.value or b'unknown').decode()}")
 
 
+def _address(function: Any) -> int:
+    return cast(function, c_void_p).value or 0
+
+
 _launch.bind(
-    *(cast(call, c_void_p).value or 0 for call in (_cuda.cuCtxPushCurrent_v2, _cuda.cuCtxPopCurrent_v2, _cuda.cuLaunchKernel)),
-    _check,
+    _address(_cuda.cuCtxPushCurrent_v2), _address(_cuda.cuCtxPopCurrent_v2), _address(_cuda.cuLaunchKernel), _check
 )
 launch, push_context, pop_context = _launch.launch, _launch.push_context, _launch.pop_context
 

@@ -48,7 +48,9 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.cu*")))).hexdigest()
 
 
-def cached_image(variant: Module, architecture: str, compile_source: Callable[[str, list[str], str, Path], bytes]) -> bytes:
+def cached_image(
+    variant: Module, architecture: str, compile_source: Callable[[str, list[str], str, Path], bytes]
+) -> bytes:
     """The variant's machine code. A cache file ends in its checksum, so a damaged one is compiled again."""
     identity = repr((_sources_digest(), variant.source, variant.options(), architecture))
     path = cache_directory() / f"{variant.source}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}.cubin"

@@ -73,7 +73,9 @@ def sort_rows(
         (sample, sample_spare, bounds, cursors), _owner = queue.carve(
             sample_bytes, sample_bytes, cursor_bytes + 8 * rows, levels * cursor_bytes
         )
-        queue.launch(variant, "sample_rows", queue.blocks_for(rows * samples, variant.threads), argument(entries, sample))
+        queue.launch(
+            variant, "sample_rows", queue.blocks_for(rows * samples, variant.threads), argument(entries, sample)
+        )
         queue.fill(cursors, 0, levels * cursor_bytes)
         sample = sort_rows(queue, sample, sample_spare, rows, samples, entry_bytes)
     for level in range(levels):

@@ -45,7 +45,9 @@ def top_k(
 ) -> None:  # fmt: skip
     k = values.shape[axis]
     strides = (source.strides, (mask or source).strides, values.strides, indices.strides)
-    plan, rows, fixed = _prepare(source.shape, strides, axis, k, key, filler, indices.dtype.itemsize, method, queue.device)
+    plan, rows, fixed = _prepare(
+        source.shape, strides, axis, k, key, filler, indices.dtype.itemsize, method, queue.device
+    )
     arrays = (source.pointer, 0 if mask is None else mask.pointer, values.pointer, indices.pointer)
     if plan.kernel != "grid":
         queue.launch(plan.module, "top_k_" + plan.kernel, plan.blocks, _pack_pointers(*arrays, 0, 0, 0) + fixed)

@@ -4,7 +4,7 @@ cdef enum:
     BEST_BLOCK_BYTES = 1024
 
 
-cdef void best_in_chunk(Candidates* found, const Chunk* chunk, const rank_t* items) noexcept nogil:
+cdef void best_in_chunk(Candidates* found, Chunk* chunk, const rank_t* items) noexcept nogil:
     """For chunks whose items are all eligible."""
     cdef int width = sizeof(rank_t), step = VEC_BYTES // width
     cdef VecOrder order = vec_order(found.order, width)
@@ -13,7 +13,7 @@ cdef void best_in_chunk(Candidates* found, const Chunk* chunk, const rank_t* ite
     cdef vec least
     cdef uint64_t bits = 0
     if count < WORD:
-        filter_words(found, chunk, items, NULL, 1, 0)
+        filter_words(found, chunk, items, NULL, 1)
         return
     while start < count and not found.closed:
         at = min(start, count - WORD)  # the last word may overlap the one before

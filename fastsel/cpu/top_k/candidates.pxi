@@ -5,6 +5,7 @@ cdef struct Chunk:  # a contiguous stretch of a row
     const uint8_t* eligible  # NULL: all are. Items that are not have been given the highest rank.
     int64_t first
     Py_ssize_t count
+    const char* upcoming  # memory to prefetch while the filter works in cache
 
 cdef struct Candidates:
     const Order* order
@@ -111,13 +112,9 @@ cdef inline void admit(Candidates* found, const Chunk* chunk, const rank_t* item
 
 
 cdef void filter_words(
-    Candidates* found, const Chunk* chunk, const rank_t* items, const uint32_t* listed, Py_ssize_t words,
-    Py_ssize_t ahead,
+    Candidates* found, Chunk* chunk, const rank_t* items, const uint32_t* listed, Py_ssize_t words
 ) noexcept nogil:
-    """Admits what passes the limit in the `listed` words of a chunk, or in its first `words`.
-
-    Meanwhile it prefetches the memory `ahead` bytes further on, unless that is zero.
-    """
+    """Admits what passes the limit in the `listed` words of a chunk, or in its first `words`."""
     cdef int line, width = sizeof(rank_t)
     cdef VecOrder order = vec_order(found.order, width)
     cdef Chunk local = chunk[0]
@@ -133,18 +130,20 @@ cdef void filter_words(
             passed += append_bit_positions(
                 passing_bits(&order, &local, items, start, raw_bound), local.first + start, positions + passed
             )
-            if ahead:
+            if local.upcoming:
                 for line in range(width):
-                    prefetch(<const char*>(items + start) + ahead + line * CACHE_LINE)
+                    prefetch(local.upcoming + line * CACHE_LINE)
+                local.upcoming += width * CACHE_LINE
             word += 1
         admit(found, chunk, items, passed)
+    chunk.upcoming = local.upcoming
 
 
-cdef void admit_all(Candidates* found, const Chunk* chunk, const rank_t* items) noexcept nogil:
+cdef void admit_all(Candidates* found, Chunk* chunk, const rank_t* items) noexcept nogil:
     """For a full sort: there is room for the whole row."""
     if chunk.eligible:
         found.quota = found.capacity + 1
-        filter_words(found, chunk, items, NULL, ceil_div(chunk.count, WORD), 0)
+        filter_words(found, chunk, items, NULL, ceil_div(chunk.count, WORD))
         return
     cdef int64_t* positions = found.held.positions + found.count
     cdef Py_ssize_t i, first = chunk.first, count = chunk.count

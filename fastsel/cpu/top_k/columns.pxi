@@ -66,7 +66,7 @@ cdef void select_in_columns(
     # Rows up to here are loaded where they lie.
     cdef Py_ssize_t direct = rows & -step if row_stride == sizeof(rank_t) else 0
     # In the first few k lines, some lane nearly always changes, and the guard only mispredicts.
-    cdef Py_ssize_t unguarded = 2 * k * step
+    cdef Py_ssize_t unguarded = 2 * k * step, line_bytes = rows * sizeof(rank_t)
     cdef const rank_t* line
     cdef vec rank, position
     memset(gathered, 0, round_up(rows, step) * sizeof(rank_t))
@@ -74,6 +74,9 @@ cdef void select_in_columns(
         line = <const rank_t*>(<const char*>first + at * stride)
         for row in range(direct, rows):
             gathered[row] = (<const rank_t*>(<const char*>line + row * row_stride))[0]
+        if llabs(row_stride) > llabs(stride):  # short rows: fetch a share of the next tile
+            for row in range(at * line_bytes // CACHE_LINE, (at + 1) * line_bytes // CACHE_LINE):
+                prefetch(<const char*>first + rows * row_stride + row * CACHE_LINE)
         position, last = vec_splat(at, width), min(at, k - 1)
         row = 0
         while row < rows:

@@ -140,8 +140,8 @@ cdef int top_k_of_view(HostView source, TopK* job, Algorithm algorithm, int thre
     return run_top_k(job, <int64_t*>NULL)
 
 
-def top_k(
-    cnp.ndarray source not None, cnp.ndarray mask, cnp.ndarray values not None, cnp.ndarray indices not None,
+cpdef top_k(
+    cnp.ndarray source, cnp.ndarray mask, cnp.ndarray values, cnp.ndarray indices,
     int axis, key, uint64_t filler, bint ordered, str method, Py_ssize_t threads,
 ):
     cdef TopK job
@@ -151,3 +151,19 @@ def top_k(
     job.values, job.indices = array_layout(values, axis), array_layout(indices, axis)
     job.order, job.k, job.ordered, job.filler = read_order(key), job.values.length, ordered, <int64_t>filler
     top_k_of_view(host_view(source, axis), &job, ALGORITHMS[method], allowed_threads(threads))
+
+
+def top_k_if_plain(cnp.ndarray source not None, k, axis, key, bint ordered, str method, Py_ssize_t threads):
+    """Allocates and returns (values, indices), or None if the front must check or reshape anything first."""
+    cdef cnp.npy_intp[2] shape
+    cdef int ndim = source.ndim
+    if ndim > 2 or type(axis) is not int or not -ndim <= axis < ndim or not cnp.PyArray_ISBEHAVED_RO(source):
+        return None
+    cdef int dim = axis + ndim * (axis < 0)
+    if not 0 < k <= source.shape[dim] or cnp.PyArray_SIZE(source) == 0:
+        return None
+    memcpy(shape, source.shape, ndim * sizeof(cnp.npy_intp))
+    shape[dim] = k
+    values, indices = empty_like_items(source, ndim, shape), cnp.PyArray_EMPTY(ndim, shape, cnp.NPY_INT64, 0)
+    top_k(source, None, values, indices, dim, key, 0, ordered, method, threads)
+    return values, indices

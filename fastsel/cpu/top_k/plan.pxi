@@ -42,7 +42,7 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
             return COLUMNS
     if k == 1 and not masked and n >= WORD:
         return BEST
-    if n < 2 * k or n <= 16:
+    if n < 2 * k or n <= 16 or (n <= 256 and n < 4 * k):
         return SORT
     return SELECT
 

@@ -105,6 +105,13 @@ cdef void stage_chunk(
                 staged[i] = item if flags[i] else worst
 
 
+cdef inline void store_index(char* target, int64_t index, int width) noexcept nogil:
+    if width == 8:
+        (<int64_t*>target)[0] = index
+    else:
+        (<int32_t*>target)[0] = <int32_t>index
+
+
 cdef inline void write_result(
     const TopK* job, Py_ssize_t outer, Py_ssize_t inner, const rank_t* ranks, const int64_t* positions,
     Py_ssize_t start, Py_ssize_t stop, Py_ssize_t found,
@@ -116,24 +123,22 @@ cdef inline void write_result(
     cdef char* indices = row_start(&job.indices, outer, inner)
     cdef Py_ssize_t i, value_stride = job.values.stride, index_stride = job.indices.stride
     cdef Py_ssize_t stride = job.source.stride, filled = clamp(found, start, stop)
-    cdef size_t last = job.source.length - 1
-    cdef bint wide = job.indices.width == 8, in_cache = job.source.length * llabs(stride) <= CHUNK_BYTES
+    cdef int index_width = job.indices.width
     cdef rank_t value
-    cdef int64_t position
-    for i in range(start, stop):
-        if i < filled:
-            position = min(<size_t>positions[i], last)  # stray only if the input changed meanwhile
-            if in_cache or is_shared_rank(&order, ranks[i]):
-                value = (<const rank_t*>(row + position * stride))[0]
-            else:
-                value = bits_of(&order, ranks[i])
-        else:
-            position, value = -1, <rank_t>job.filler
-        (<rank_t*>(values + i * value_stride))[0] = value
-        if wide:
-            (<int64_t*>(indices + i * index_stride))[0] = position
-        else:
-            (<int32_t*>(indices + i * index_stride))[0] = <int32_t>position
+    if job.source.length * llabs(stride) <= CHUNK_BYTES:  # the row is still in cache
+        for i in range(start, filled):
+            (<rank_t*>(values + i * value_stride))[0] = (<const rank_t*>(row + positions[i] * stride))[0]
+    else:
+        for i in range(start, filled):
+            value = bits_of(&order, ranks[i])
+            if is_shared_rank(&order, ranks[i]):
+                value = (<const rank_t*>(row + positions[i] * stride))[0]
+            (<rank_t*>(values + i * value_stride))[0] = value
+    for i in range(start, filled):
+        store_index(indices + i * index_stride, positions[i], index_width)
+    for i in range(filled, stop):
+        (<rank_t*>(values + i * value_stride))[0] = <rank_t>job.filler
+        store_index(indices + i * index_stride, -1, index_width)
 
 
 cdef inline void finish_row(
@@ -178,28 +183,32 @@ cdef inline void scan_rows(
     cdef const rank_t* items = <const rank_t*>row_start(&job.source, outer, inner)
     cdef Candidates* found
     cdef Chunk chunk
-    cdef Py_ssize_t row, ahead = 0, open_rows = rows
+    cdef Py_ssize_t row, open_rows = rows
     for row in range(rows):
         reset_candidates(space.rows + row, job.first_limit)
         if job.partial.ranks:
             space.rows[row].held = partial_pairs(job, partial_number(job, outer, inner + row, segment))
-    if not plan.staged:
-        ahead = job.source.inner_stride if job.source.length == plan.chunk else READ_AHEAD
-        if plan.block:
-            lower_limit(space.rows, limit_from_tail(job, items + stop))
+    if plan.block and not plan.staged:
+        lower_limit(space.rows, limit_from_tail(job, items + stop))
 
-    chunk.first = start
+    chunk.first, chunk.upcoming = start, NULL
     while chunk.first < stop and open_rows:
         chunk.count = min(plan.chunk, stop - chunk.first)
         if plan.staged:
             stage_chunk(job, space, staged, outer, inner, rows, chunk.first, chunk.count)
+        elif chunk.first + chunk.count < stop:
+            chunk.upcoming = <const char*>(items + chunk.first + chunk.count)
+        elif job.source.inner > 1:
+            chunk.upcoming = <const char*>items + job.source.inner_stride
         open_rows = 0
         for row in range(rows):
             found = space.rows + row
-            chunk.items = staged + row * space.staged_stride if plan.staged else items + chunk.first
+            chunk.items = items + chunk.first
+            if plan.staged:
+                chunk.items = staged + row * space.staged_stride
             chunk.eligible = space.staged_flags + row * space.staged_stride if job.mask.data else NULL
             if plan.algorithm == SELECT:
-                select_in_chunk(found, &chunk, <const rank_t*>chunk.items, &space.folding, ahead)
+                select_in_chunk(found, &chunk, <const rank_t*>chunk.items, &space.folding)
             elif plan.algorithm == BEST:
                 best_in_chunk(found, &chunk, <const rank_t*>chunk.items)
             elif plan.algorithm == HEAP:

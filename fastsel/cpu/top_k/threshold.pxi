@@ -52,28 +52,41 @@ cdef inline vec block_minimum(const VecOrder* order, const rank_t* items, Py_ssi
 
 
 cdef inline Py_ssize_t list_passing_words(
-    const Folding* folding, const rank_t* minima, Py_ssize_t blocks, Py_ssize_t count, rank_t limit
+    const Folding* folding, const rank_t* minima, Py_ssize_t start, Py_ssize_t stop, rank_t limit
 ) noexcept nogil:
+    """Of blocks `start` to `stop`."""
     cdef int width = sizeof(rank_t), step = VEC_BYTES // width
     cdef Py_ssize_t block, word, listed = 0, block_words = folding.block // WORD
     cdef uint32_t* words = folding.listed_words
     cdef vec bound = vec_splat(limit, width)
-    for block in range(blocks):
+    for block in range(start, stop):
         words[listed] = block * block_words
         listed += vec_greater_bits(vec_load(minima + block * step), bound, width) != low_bits(step)
     if block_words > 1:
         for block in range(listed - 1, -1, -1):
             for word in range(block_words - 1, -1, -1):
                 words[block * block_words + word] = words[block] + word
-        listed *= block_words
-    for word in range(blocks * block_words, ceil_div(count, WORD)):
-        words[listed] = word
-        listed += 1
-    return listed
+    return listed * block_words
+
+
+cdef inline void filter_blocks(
+    Candidates* found, Chunk* chunk, const rank_t* items, const Folding* folding, Py_ssize_t blocks
+) noexcept nogil:
+    cdef Py_ssize_t word, listed, stop, start = 0
+    while start < blocks:
+        # Blocks are listed a stretch at a time: once k ties are held, the limit drops and spares the rest.
+        stop = min(blocks, 4 * start + 32)
+        listed = list_passing_words(folding, <rank_t*>folding.block_minima, start, stop, <rank_t>found.limit)
+        if stop == blocks:
+            for word in range(blocks * folding.block // WORD, ceil_div(chunk.count, WORD)):
+                folding.listed_words[listed] = word
+                listed += 1
+        filter_words(found, chunk, items, folding.listed_words, listed)
+        start = stop
 
 
 cdef void select_in_chunk(
-    Candidates* found, const Chunk* chunk, const rank_t* items, const Folding* folding, Py_ssize_t ahead
+    Candidates* found, Chunk* chunk, const rank_t* items, const Folding* folding
 ) noexcept nogil:
     cdef int width = sizeof(rank_t), step = VEC_BYTES // width
     cdef VecOrder order = vec_order(found.order, width), as_ranks
@@ -81,7 +94,6 @@ cdef void select_in_chunk(
     cdef rank_t* lane_minima = <rank_t*>found.lane_minima
     cdef rank_t* block_minima = <rank_t*>folding.block_minima
     cdef Py_ssize_t i, blocks = 0, lanes = folding.lanes, block = folding.block
-    cdef Py_ssize_t words = ceil_div(chunk.count, WORD)
     if not found.lanes_started:
         found.lanes_started = True
         for i in range(lanes // step):
@@ -96,6 +108,7 @@ cdef void select_in_chunk(
         fold_vectors(&order, items, chunk.count // step, lane_minima, lanes)
     if lanes:
         lower_limit(found, kth_bound(lane_minima, lanes, found.k, found.k >> 4))
-    if block:
-        words = list_passing_words(folding, block_minima, blocks, chunk.count, <rank_t>found.limit)
-    filter_words(found, chunk, items, folding.listed_words if block else NULL, words, 0 if block else ahead)
+    if blocks:
+        filter_blocks(found, chunk, items, folding, blocks)
+    else:
+        filter_words(found, chunk, items, NULL, ceil_div(chunk.count, WORD))

@@ -1,0 +1,48 @@
+# Every target sets up what it needs in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+SOURCES = setup.py $(shell find fastsel -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+
+.PHONY: demo test lint bench test-emulated gpu-check clean
+
+demo: $(VENV)/built $(VENV)/has-demo
+	$(BIN)/python examples/nearest_neighbours.py
+
+test: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest -q -n auto $(TESTS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(SOURCES))
+	$(BIN)/mypy
+
+bench: $(VENV)/built $(VENV)/has-bench
+	$(BIN)/python -m bench $(BENCH)
+
+# Runs the CUDA kernels' logic on the CPU.
+test-emulated: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest -q -n auto --emulate-gpu -k "cuda and not every_length" $(TESTS)
+
+# On a GPU host, which may be offline: uses $(PYTHON) as it is. docs/gpu.md lists what it must have.
+gpu-check:
+	$(PYTHON) setup.py -q build_ext --inplace
+	OMP_NUM_THREADS=2 $(PYTHON) -m pytest -q -n auto --require-gpu
+	$(PYTHON) -m bench --gpu
+
+clean:
+	rm -rf build dist wheelhouse $(VENV) fastsel.egg-info fastsel/*/*.so
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q "pip>=25.1"
+
+.PRECIOUS: $(VENV)/has-%
+$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install -q --group $*
+	touch $@
+
+$(VENV)/built: $(SOURCES) $(VENV)/has-build
+	$(BIN)/pip install -q --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,37 @@
+"""Every CUDA source compiles without a warning, for the oldest card and for an H100. No GPU is needed."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from fastsel.gpu import modules, sort, top_k_plan
+
+SHARED_BYTES = {"sm_75": 64 << 10, "sm_90": 227 << 10}
+
+
+def variants(shared_limit):
+    """Each source at each item width, from the plans that use it."""
+    for width in (1, 2, 4, 8):
+        yield modules.copy_module(width)
+        for rows, n, k in [(999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
+            yield top_k_plan.plan_top_k(rows, n, k, width, False, "auto", 132, shared_limit).module
+    for entry_bytes in (4, 8, 16):
+        yield sort.sort_module(entry_bytes, shared_limit)
+
+
+VARIANTS = [(card, variant) for card, limit in SHARED_BYTES.items() for variant in variants(limit)]
+
+
+def test_no_source_is_left_out():
+    assert {variant.source for _, variant in VARIANTS} == {path.stem for path in modules.SOURCES.glob("*.cu")}
+
+
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not on PATH")
+@pytest.mark.parametrize(("card", "variant"), VARIANTS, ids=lambda x: getattr(x, "source", x))
+def test_compiles(card, variant, tmp_path):
+    assert variant.shared_bytes <= SHARED_BYTES[card]
+    source = modules.SOURCES / f"{variant.source}.cu"
+    command = ["nvcc", "--cubin", f"-arch={card}", *variant.options(), source, "-o", tmp_path / "kernels.cubin"]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")
