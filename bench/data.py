@@ -30,3 +30,10 @@ def draw(distribution: str, shape: Shape, dtype: Any = np.float32, seed: int = 0
         share, value = {"mostly zero": (0.95, 0), "many NaNs": (0.3, np.nan), "half -inf": (0.5, -np.inf)}[distribution]
         a[rng.random(shape, np.float32) < share] = value
     return a.astype(dtype, copy=False)
+
+
+def keys(count: int, distinct: int, seed: int = 0) -> NDArray[np.int64]:
+    """Draws from `distinct` keys that span 62 bits."""
+    rng = np.random.default_rng(seed)
+    pool = rng.integers(0, 1 << 62, distinct)
+    return pool if distinct == count else pool[rng.integers(0, distinct, count)]

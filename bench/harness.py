@@ -1,12 +1,13 @@
 """Timing, checking and reporting that all benchmark families share."""
 
+import ctypes
 import importlib
 import statistics
 import time
-import tracemalloc
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class Contest:
     peers: dict[str, Call]
     check: Callable[[Any], None]  # raises unless fastsel's result is right
     input_bytes: int
-    output_bytes: int = 0
+    memory_peer: Call | None = None  # whose peak memory fastsel must not exceed
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Result:
     floor: float
     tiny: bool
     peers: dict[str, float] = field(default_factory=dict)
-    scratch_bytes: int | None = None
+    memory: str = ""
 
     @property
     def ratio(self) -> float:
@@ -50,10 +51,9 @@ class Result:
     def line(self) -> str:
         missed = self.ratio < (1 if self.tiny else EVERY_CASE_RATIO) and self.seconds > NEAR_FLOOR * self.floor
         ranked = sorted(self.peers, key=self.peers.__getitem__)[:3]
-        scratch = "" if self.scratch_bytes is None else f"{self.scratch_bytes / 1e6:.2f}"
         return (
             f"{'* ' * self.tiny + self.name:<52}{self.seconds * 1e3:>9.4g}{self.floor * 1e3:>9.3g}"
-            f"{self.ratio:>7.2f}{'!' if missed else ' '}{scratch:>8}  "
+            f"{self.ratio:>7.2f}{'!' if missed else ' '}{self.memory}  "
             + ", ".join(f"{name} {self.peers[name] * 1e3:.4g}" for name in ranked)
         )
 
@@ -93,13 +93,17 @@ class CpuClock:
         """One read of the input at the rate that all cores reach on 400 MB."""
         return contest.input_bytes / _read_bandwidth()
 
-    def scratch_bytes(self, call: Call) -> int | None:
-        """Peak allocation beyond the results."""
-        tracemalloc.start()
-        _results = call()
-        held, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return peak - held
+    def peak_bytes(self, call: Call) -> int:
+        """Growth of the resident size, results included. Unlike tracemalloc, it sees every library. Linux only."""
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+        before = _peak_resident_bytes()
+        call()
+        return _peak_resident_bytes() - before
+
+
+def _peak_resident_bytes() -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 @cache
@@ -136,23 +140,27 @@ class GpuClock(CpuClock):
     def floor(self, contest: Contest) -> float:
         return contest.input_bytes / self.BANDWIDTH
 
-    def scratch_bytes(self, call: Call) -> int | None:
+    def peak_bytes(self, call: Call) -> int:
         cuda = installed("torch").cuda
         cuda.reset_peak_memory_stats()
-        _results = call()
-        return cuda.max_memory_allocated() - cuda.memory_allocated()
+        before = cuda.memory_allocated()
+        call()
+        return cuda.max_memory_allocated() - before
 
 
-def run(cases: Iterable[Case], clock: CpuClock, with_peers: bool = True) -> list[Result]:
+def run(cases: Iterable[Case], clock: CpuClock, with_peers: bool = True, with_memory: bool = False) -> list[Result]:
     """Checks and times each case, and prints a line for it. `!` marks a missed target."""
-    print(f"{'case':<52}{'ms':>9}{'floor':>9}{'ratio':>7}{'extra MB':>9}  fastest peers, ms", flush=True)
+    memory = "  peak MB   peer's" * with_memory
+    print(f"{'case':<52}{'ms':>9}{'floor':>9}{'ratio':>7} {memory}  fastest peers, ms", flush=True)
     results = []
     for case in cases:
         contest = case.prepare()
         if with_peers:
             contest.check(contest.ours())
         result = Result(case.name, clock.time(contest.ours), clock.floor(contest), case.tiny)
-        result.scratch_bytes = clock.scratch_bytes(contest.ours)
+        if with_memory:
+            peaks = [f"{clock.peak_bytes(call) / 1e6:.1f}" if call else "" for call in (contest.ours, contest.memory_peer)]
+            result.memory = "{:>9}{:>9}".format(*peaks)
         result.peers = {name: clock.time(peer) for name, peer in contest.peers.items()} if with_peers else {"-": 0}
         print(result.line(), flush=True)
         results.append(result)

@@ -10,7 +10,19 @@ cpu/            Cython and OpenMP, built once for each instruction set
 gpu/            PyCUDA: the driver, the kernel cache and launch plans; sources in cuda/kernels
 """
 
+from ._coalesce import CoalesceResult, coalesce
+from ._indices import flatten_indices, unflatten_indices
+from ._segments import SegmentTopKResult, segment_top_k, sparse_top_k
 from ._top_k import TopKResult, top_k
+from ._unique import (
+    UniqueAllResult, UniqueCountsResult, UniqueInverseResult, unique, unique_all, unique_consecutive, unique_counts,
+    unique_inverse, unique_values,
+)
 
 __version__ = "0.1.0"
-__all__ = ["TopKResult", "top_k"]
+__all__ = [
+    "CoalesceResult", "SegmentTopKResult", "TopKResult", "UniqueAllResult", "UniqueCountsResult",
+    "UniqueInverseResult", "coalesce", "flatten_indices", "segment_top_k", "sparse_top_k", "top_k",
+    "unflatten_indices", "unique", "unique_all", "unique_consecutive", "unique_counts", "unique_inverse",
+    "unique_values",
+]

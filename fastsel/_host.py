@@ -44,6 +44,7 @@ class HostSite:
     __slots__ = ("backend",)
     on_host = True
     empty: Any = staticmethod(np.empty)
+    scratch = empty
 
     def __init__(self) -> None:
         self.backend = cpu.kernels
@@ -81,8 +82,14 @@ class HostSite:
     def fetch(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
 
+    download = fetch
+
     def give(self, array: NDArray[Any]) -> Any:
         return array
+
+    def copy_into(self, target: NDArray[Any], source: NDArray[Any]) -> NDArray[Any]:
+        target[...] = source
+        return target
 
     def is_contiguous(self, array: NDArray[Any]) -> bool:
         return array.flags.c_contiguous

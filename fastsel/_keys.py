@@ -28,6 +28,7 @@ class Key(NamedTuple):
     lowest: int
     highest: int
     nan: int  # the key of NaN or NaT, for types that have one
+    filler: int  # the bits of NaN or NaT, or zero for types without one
 
 
 class Element(NamedTuple):
@@ -36,34 +37,35 @@ class Element(NamedTuple):
     ascending: Key  # NaN last
     descending: Key  # NaN last
     descending_nan_first: Key
-    filler: int  # the bits of NaN or NaT, or zero for types without one
+    has_nan: bool
 
 
 def _float_element(width: int, infinity: int) -> Element:
     top = (1 << 8 * width) - 1
     nan_last, nan_first = 2 * infinity + 1, top - 2 * infinity - 1
+    quiet_nan = infinity | infinity >> 1
     return Element(
-        Key(width, True, False, infinity, 0, nan_last, nan_last),
-        Key(width, True, True, infinity, 0, nan_last, nan_last),
-        Key(width, True, True, top - infinity, nan_first, top, nan_first),
-        filler=infinity | infinity >> 1,
+        Key(width, True, False, infinity, 0, nan_last, nan_last, quiet_nan),
+        Key(width, True, True, infinity, 0, nan_last, nan_last, quiet_nan),
+        Key(width, True, True, top - infinity, nan_first, top, nan_first, quiet_nan),
+        has_nan=True,
     )
 
 
 def _integer_element(width: int, signed: bool) -> Element:
     top = (1 << 8 * width) - 1
     zero = (top + 1) // 2 if signed else 0
-    descending = Key(width, False, True, top - zero, 0, top, top)
-    return Element(Key(width, False, False, zero, 0, top, top), descending, descending, filler=0)
+    descending = Key(width, False, True, top - zero, 0, top, top, 0)
+    return Element(Key(width, False, False, zero, 0, top, top, 0), descending, descending, has_nan=False)
 
 
 def _time_element() -> Element:
     nat, top = 1 << 63, (1 << 64) - 1
     return Element(
-        Key(8, False, False, nat - 1, 0, top, top),
-        Key(8, False, True, nat - 1, 0, top, top),
-        Key(8, False, True, nat, 0, top, 0),
-        filler=nat,
+        Key(8, False, False, nat - 1, 0, top, top, nat),
+        Key(8, False, True, nat - 1, 0, top, top, nat),
+        Key(8, False, True, nat, 0, top, 0, nat),
+        has_nan=True,
     )
 
 

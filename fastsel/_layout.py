@@ -20,8 +20,12 @@ def _merged_dims(arrays: Sequence[Any], axis: int) -> list[_Dim]:
         for dim, size in enumerate(arrays[0].shape)
         if dim != axis and size != 1
     ]
+    return _merge_neighbours(sorted(dims, key=lambda dim: -abs(dim[1][0])))
+
+
+def _merge_neighbours(dims: list[_Dim]) -> list[_Dim]:
     merged: list[_Dim] = []
-    for size, strides in sorted(dims, key=lambda dim: -abs(dim[1][0])):
+    for size, strides in dims:
         if merged and merged[-1][1] == tuple(size * stride for stride in strides):
             size *= merged.pop()[0]
         merged.append((size, strides))
@@ -65,3 +69,23 @@ def broadcast(site: Site, array: Any, shape: tuple[int, ...], name: str) -> Any:
         raise ValueError(f"{name} has shape {array.shape}, which does not broadcast to {shape}")
     strides = (0 if size == 1 else stride for size, stride in zip(array.shape, array.strides))
     return site.restride(array, shape, (*(0,) * extra, *strides))
+
+
+def flat_view(site: Site, array: Any) -> Any:
+    """The items in C order, as a back end reads them: in up to three dimensions on the CPU, in one on the GPU."""
+    if array.ndim == 1:
+        return array
+    if site.on_host and not site.is_contiguous(array):
+        dims = _merge_neighbours([(size, (stride,)) for size, stride in zip(array.shape, array.strides) if size != 1])
+        if len(dims) <= 3 and array.size:
+            return site.restride(array, tuple(size for size, _ in dims), tuple(stride for _, (stride,) in dims))
+    return site.flatten(array)
+
+
+def as_matrix(site: Site, array: Any) -> Any:
+    """With all dimensions but the first merged."""
+    if array.ndim == 2:
+        return array
+    if array.ndim == 1:
+        return array[:, None]
+    return site.contiguous(array).reshape((array.shape[0], prod(array.shape[1:])))

@@ -20,8 +20,8 @@ class TopKResult(NamedTuple):
     indices: Any
 
 
-# What a back end needs besides arrays: the key, the filler, sorted, method and threads.
-_Options = tuple[Key, int, bool, str, int]
+# What a back end needs besides arrays: the key, sorted, method and threads.
+_Options = tuple[Key, bool, str, int]
 _new_tuple = tuple.__new__
 
 
@@ -131,7 +131,7 @@ def top_k(
                 values, indices = site.empty(shape, source.dtype), site.empty(shape, index_dtype)
             if mask is not None:
                 mask = broadcast(site, site.place(mask), array.shape, "where")
-            options = (element[order], element.filler, sorted, method, threads)
+            options = (element[order], sorted, method, threads)
             if values.size:
                 _select(site, source, mask, values, indices, axis, options)  # type: ignore[arg-type]
             if not site.on_host:
@@ -182,7 +182,7 @@ def _select_flat_by_rows(site: Site, source: Any, mask: Any, values: Any, indice
     """The best of the flattened array are among the best of its rows, which are read in place."""
     k, shape = values.size, (*source.shape[:-1], values.size)
     best, columns = np.empty(shape, source.dtype), np.empty(shape, INT64)
-    _select(site, source, mask, best, columns, source.ndim - 1, (*options[:2], True, *options[3:]))
+    _select(site, source, mask, best, columns, source.ndim - 1, (options[0], True, *options[2:]))
     _select(site, best, None if mask is None else columns >= 0, values, indices, None, options)
     slots = indices.astype(INT64)
     indices[...] = np.where(slots < 0, -1, slots // k * source.shape[-1] + columns.ravel()[slots])

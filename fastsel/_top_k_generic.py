@@ -26,7 +26,7 @@ def _shortlist(rows: NDArray[Any], k: int, largest: bool) -> NDArray[np.intp]:
     return np.argsort(losing, axis=1, kind="stable")[:, :width]
 
 
-def _dense_ranks(rows: NDArray[Any], unranked: NDArray[np.bool_]) -> NDArray[np.timedelta64]:
+def dense_ranks(rows: NDArray[Any], unranked: NDArray[np.bool_]) -> NDArray[np.timedelta64]:
     """Equal items of a row get equal ranks, and unranked ones get NaT without being compared."""
     if unranked.any():
         stand_in = np.take_along_axis(rows, unranked.argmin(axis=1)[:, None], axis=1)
@@ -71,7 +71,7 @@ def generic_top_k(
     if rows.dtype.kind != "V" and not unranked.any():
         columns = _shortlist(rows, k, mode == "largest")
         rows, unranked, eligible = np.take_along_axis(rows, columns, axis=1), columns < 0, None
-    ranks = _dense_ranks(rows, unranked)
+    ranks = dense_ranks(rows, unranked)
     indices = top_k(ranks, k, mode=mode, nan=nan, where=eligible, method=method, threads=threads).indices
     values = np.take_along_axis(rows, indices, axis=1)
     values[indices < 0] = np.nan if rows.dtype.kind in "fc" else np.zeros((), rows.dtype)

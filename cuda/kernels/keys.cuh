@@ -11,7 +11,7 @@ constexpr Key TOP_KEY = ~Key(0);
 struct Order {  // every field is aligned as a Key
     u64 sign;   // the sign bit of a float; zero for other types
     u64 flip;   // the top bit when descending
-    u64 shift, lowest, highest, nan;
+    u64 shift, lowest, highest, nan, filler;
 
     // The key before the clamp, which can wait until after a comparison.
     DEVICE Key raw(Key aligned) const {
@@ -27,6 +27,9 @@ struct Order {  // every field is aligned as a Key
         const Key value = flip ? Key(shift) - key : key - Key(shift);
         return Item((value & Key(sign) ? Key(sign) - value : value) >> KEY_PADDING);
     }
+    DEVICE Item filler_item() const { return Item(filler >> KEY_PADDING); }
+    // Every zero comes out positive, and every NaN as the default one.
+    DEVICE Item canonical_item(Key key) const { return sign && key == Key(nan) ? filler_item() : item(key); }
     // Both zeros share a key, and so do all NaNs.
     DEVICE bool is_shared(Key key) const { return sign && (key == Key(nan) || key == Key(shift)); }
 };

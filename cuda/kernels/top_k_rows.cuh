@@ -26,7 +26,6 @@ struct TopK {
     Strides source_strides, mask_strides, value_strides, index_strides;
     i64 rows, inner, length, k;
     i64 index_bits, index_bytes;
-    u64 filler;
     Order order;
     // The limit is the `sample_rank`-th least of the threads' minima over `sample_rounds` draws each.
     // No rounds: over the whole row. Rank zero: no limit.
@@ -59,7 +58,7 @@ struct Row {
 
     DEVICE void write(Index slot, Entry entry) const {
         Index index = -1;
-        Item value = Item(p.filler);
+        Item value = p.order.filler_item();
         if (entry != NO_ENTRY) {
             index = index_of(entry);
             value = p.order.is_shared(key_of(entry)) ? items[index] : p.order.item(key_of(entry));

@@ -13,7 +13,6 @@ def top_k(
     indices: _Array,
     axis: int,
     key: Key,
-    filler: int,
     ordered: bool,
     method: str,
     threads: int,

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
+from libc.math cimport sqrt
 from libc.stdint cimport (
     INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
@@ -19,10 +20,17 @@ include "threads.pxi"
 include "buffers.pxi"
 include "keys.pxi"
 include "scans.pxi"
+include "flat.pxi"
 
 include "numpy_sort.pxi"
 include "sort.pxi"
 include "partition.pxi"
+
+include "marks.pxi"
+include "runs.pxi"
+include "gather.pxi"
+include "survey.pxi"
+include "packing.pxi"
 
 include "top_k/candidates.pxi"
 include "top_k/threshold.pxi"
@@ -32,3 +40,13 @@ include "top_k/columns.pxi"
 include "top_k/plan.pxi"
 include "top_k/tasks.pxi"
 include "top_k/driver.pxi"
+include "top_k/segments.pxi"
+
+include "unique/look.pxi"
+include "unique/batches.pxi"
+include "unique/dense.pxi"
+include "unique/table.pxi"
+include "unique/driver.pxi"
+
+include "numbers.pxi"
+include "reduce.pxi"

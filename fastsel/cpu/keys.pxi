@@ -12,6 +12,7 @@ cdef struct Order:
     int64_t flip, shift
     int64_t lowest, highest  # every NaN is clamped to one of these
     int64_t nan
+    int64_t filler  # bits, not a rank
 
 cdef struct VecOrder:
     bint floating
@@ -28,19 +29,25 @@ cdef inline int64_t top_rank(int width) noexcept nogil:
 
 cdef inline Order identity_order(int width) noexcept nogil:
     """For data that holds ranks already."""
-    return Order(False, 0, 0, ~top_rank(width), top_rank(width), 0)
+    return Order(False, 0, 0, ~top_rank(width), top_rank(width), 0, 0)
+
+
+cdef inline int64_t rank_of_key(uint64_t key, int width) noexcept nogil:
+    return sign_extend(key, width) ^ ~top_rank(width)
+
+
+cdef inline uint64_t key_of_rank(int64_t rank, int width) noexcept nogil:
+    return <uint64_t>rank + <uint64_t>top_rank(width) + 1
 
 
 cdef Order read_order(key) except *:
     cdef int width
     cdef bint floating, descending
-    cdef uint64_t shift, lowest, highest, nan
-    width, floating, descending, shift, lowest, highest, nan = <tuple>key
-    cdef uint64_t top_bit = <uint64_t>1 << (8 * width - 1)
+    cdef uint64_t shift, lowest, highest, nan, filler
+    width, floating, descending, shift, lowest, highest, nan, filler = <tuple>key
     return Order(
-        floating, -<int64_t>descending, sign_extend(shift + descending + top_bit, width),
-        sign_extend(lowest ^ top_bit, width), sign_extend(highest ^ top_bit, width),
-        sign_extend(nan ^ top_bit, width),
+        floating, -<int64_t>descending, rank_of_key(shift + descending, width), rank_of_key(lowest, width),
+        rank_of_key(highest, width), rank_of_key(nan, width), sign_extend(filler, width),
     )
 
 
@@ -95,7 +102,7 @@ cdef Order widen_order(const Order* order, int bits) noexcept nogil:
     cdef int64_t scale = <int64_t>1 << bits
     return Order(
         order.floating, order.flip * scale, order.shift * scale,
-        order.lowest * scale, order.highest * scale, order.nan * scale,
+        order.lowest * scale, order.highest * scale, order.nan * scale, order.filler * scale,
     )
 
 
@@ -109,3 +116,15 @@ cdef void write_ranks(const Order* order, const rank_t* items, Py_ssize_t count,
     while i < count:
         ranks[i] = rank_of(order, items[i])
         i += 1
+
+
+cdef void write_items(const Order* order, rank_t* ranks, Py_ssize_t count) noexcept nogil:
+    """From ranks to items, in place. Every zero comes out positive, and every NaN as the default one."""
+    cdef Order local = order[0]
+    cdef Py_ssize_t i
+    if local.floating:
+        for i in range(count):
+            ranks[i] = <rank_t>local.filler if ranks[i] == <rank_t>local.nan else bits_of(&local, ranks[i])
+    elif local.shift or local.flip:
+        for i in range(count):
+            ranks[i] = bits_of(&local, ranks[i])

@@ -1,10 +1,9 @@
 # The parallel stable sort: partition on sampled splitters, then sort each bucket in cache.
 
 cdef struct Piece:  # a stretch of the input, and one task's share of a pass
-    const void* items
-    const int64_t* positions  # NULL: `first`, `first` + 1, ...
-    int64_t first
-    Py_ssize_t count
+    Layout items  # flat
+    Layout payload  # what goes into `positions`, if not the items' own: flat, of any width
+    Py_ssize_t start, count
 
 cdef enum:
     BUCKET_ITEMS = 4096
@@ -12,6 +11,7 @@ cdef enum:
     SAMPLES_PER_BUCKET = 8
     BIN_BITS = 14  # equal-width bins, which a table maps to buckets
     PIECES_PER_THREAD = 2
+    FEWEST_PARTITIONED = 1 << 14
 
 cdef struct Partition:
     Order order
@@ -37,6 +37,33 @@ cdef void find_bins(const Partition* job, const rank_t* ranks, Py_ssize_t count,
         )
 
 
+cdef inline void widen_payload(
+    const Layout* payload, Py_ssize_t start, Py_ssize_t count, int64_t* out, rank_t* buffer
+) noexcept nogil:
+    cdef const rank_t* items = read_items(payload, start, count, buffer)
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = items[i]
+
+
+cdef const int64_t* read_payload(const Layout* payload, Py_ssize_t start, Py_ssize_t count, int64_t* out) noexcept nogil:
+    """At most a batch."""
+    cdef int32_t[BATCH] narrow
+    cdef Py_ssize_t i
+    if payload.data == NULL:
+        for i in range(count):
+            out[i] = start + i
+    elif payload.width == 8:
+        return read_items(payload, start, count, out)
+    elif payload.width == 4:
+        widen_payload(payload, start, count, out, <int32_t*>narrow)
+    elif payload.width == 2:
+        widen_payload(payload, start, count, out, <int16_t*>narrow)
+    else:
+        widen_payload(payload, start, count, out, <int8_t*>narrow)
+    return out
+
+
 cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* ranks) noexcept nogil:
     """Counts a piece's items by bucket or, once `out` exists, moves them there."""
     cdef Piece piece = job.pieces[task]
@@ -44,12 +71,13 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* ranks) 
     cdef const uint16_t* bucket_of_bin = job.bucket_of_bin
     cdef rank_t* out_ranks = <rank_t*>job.out.ranks
     cdef int64_t* out_positions = job.out.positions
+    cdef const int64_t* payload
     cdef uint16_t[BATCH] bins
     cdef Py_ssize_t[BATCH] slots
     cdef Py_ssize_t i, count, bucket, start = 0, last = job.total - 1
     while start < piece.count:
         count = min(<Py_ssize_t>BATCH, piece.count - start)
-        write_ranks(&job.order, <const rank_t*>piece.items + start, count, ranks)
+        read_ranks(&piece.items, &job.order, piece.start + start, count, ranks)
         find_bins(job, ranks, count, bins)
         if out_ranks == NULL:
             for i in range(count):
@@ -63,8 +91,9 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* ranks) 
                 out_ranks[slots[i]] = ranks[i]
                 prefetch(<char*>(out_ranks + slots[i]) + CACHE_LINE)
             if out_positions:
+                payload = read_payload(&piece.payload, piece.start + start, count, <int64_t*>ranks)
                 for i in range(count):
-                    out_positions[slots[i]] = piece.positions[start + i] if piece.positions else piece.first + start + i
+                    out_positions[slots[i]] = payload[i]
                     prefetch(<char*>(out_positions + slots[i]) + CACHE_LINE)
         start += count
 
@@ -91,20 +120,27 @@ cdef class Pieces:
         self.storage = new_array(most * sizeof(Piece), 1)
         self.each = <Piece*>self.storage.data
 
-    cdef void add(self, const void* items, const int64_t* positions, int64_t first, Py_ssize_t count) noexcept:
-        self.each[self.count] = Piece(items, positions, first, count)
+    cdef void add(self, Piece piece) noexcept:
+        self.each[self.count] = piece
         self.count += 1
-        self.total += count
+        self.total += piece.count
 
 
-cdef Pieces cut_pieces(Pairs items, Py_ssize_t count, int width, int threads):
-    cdef Py_ssize_t part, start, parts = clamp(count // BUCKET_ITEMS, 1, threads * PIECES_PER_THREAD)
+cdef inline Piece piece_of_pairs(Pairs pairs, Py_ssize_t count, int width) noexcept nogil:
+    return Piece(line_layout(pairs.ranks, count, width, width), line_layout(pairs.positions, count, 8, 8), 0, count)
+
+
+cdef inline Piece piece_of_items(const Layout* flat) noexcept nogil:
+    return Piece(flat[0], line_layout(NULL, 0, 0, 0), 0, flat_size(flat))
+
+
+cdef Pieces cut_pieces(Piece whole, int threads):
+    cdef Py_ssize_t part, total = whole.count, parts = clamp(total // BUCKET_ITEMS, 1, threads * PIECES_PER_THREAD)
     cdef Pieces pieces = Pieces(parts)
-    cdef Pairs rest
     for part in range(parts):
-        start = share_start(count, part, parts)
-        rest = pairs_from(items, start, width)
-        pieces.add(rest.ranks, rest.positions, start, share_start(count, part + 1, parts) - start)
+        whole.start = share_start(total, part, parts)
+        whole.count = share_start(total, part + 1, parts) - whole.start
+        pieces.add(whole)
     return pieces
 
 
@@ -119,7 +155,7 @@ cdef cnp.ndarray map_bins(Partition* job, Pieces pieces, rank_t* _width):
         while at >= passed + pieces.each[piece].count:
             passed += pieces.each[piece].count
             piece += 1
-        ranks[i] = (<const rank_t*>pieces.each[piece].items)[at - passed]
+        ranks[i] = (<const rank_t*>flat_address(&pieces.each[piece].items, pieces.each[piece].start + at - passed))[0]
     write_ranks(&job.order, ranks, samples, ranks)
     cdef rank_t least, greatest
     find_extremes(ranks, samples, &least, &greatest)
@@ -174,7 +210,7 @@ cdef OwnedPairs sort_pieces(
 
     cdef cnp.ndarray cursors = np.zeros((pieces.count, job.buckets), np.int64)
     job.cursors = <int64_t*>cursors.data
-    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH * width)
+    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
     cdef cnp.ndarray starts = counts_to_cursors(job.cursors, pieces.count, job.buckets)
     job.starts = <int64_t*>starts.data
 
@@ -182,7 +218,7 @@ cdef OwnedPairs sort_pieces(
     job.out = result.pairs
     # Each piece's cursors must end where the next piece's began.
     expected = np.concatenate([cursors[1:], starts[None, 1:]])
-    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH * width)
+    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
     if with_positions and not np.array_equal(cursors, expected):
         result.positions.fill(0)  # the input changed meanwhile, and unwritten slots could point anywhere
 
@@ -195,10 +231,10 @@ cdef OwnedPairs sort_pieces(
             sort_crowded(pairs_from(job.out, job.starts[bucket], width), count, threads, _width, depth + 1)
         else:
             job.most_sorted = max(job.most_sorted, count)
-    cdef char* size = NULL
-    carve_pairs(&size, job.most_sorted, width, with_positions)
-    carve_sort_words(&size, job.most_sorted)
-    parallel_for(<Task>sort_bucket[rank_t], &job, stop - job.first_sorted, threads, <Py_ssize_t>size)
+    parallel_for(
+        <Task>sort_bucket[rank_t], &job, stop - job.first_sorted, threads,
+        sort_bytes(job.most_sorted, width, with_positions),
+    )
     return result
 
 
@@ -207,8 +243,8 @@ cdef int sort_crowded(Pairs home, Py_ssize_t count, int threads, rank_t* _width,
         return 0
     cdef Order identity = identity_order(sizeof(rank_t))
     cdef OwnedPairs result = sort_pieces(
-        cut_pieces(home, count, sizeof(rank_t), threads), &identity, home.positions != NULL, count, True, threads,
-        _width, depth,
+        cut_pieces(piece_of_pairs(home, count, sizeof(rank_t)), threads), &identity, home.positions != NULL, count,
+        True, threads, _width, depth,
     )
     with nogil:
         copy_pairs(result.pairs, home, count, sizeof(rank_t))
@@ -228,3 +264,39 @@ cdef cnp.ndarray counts_to_cursors(int64_t* counts, Py_ssize_t pieces, Py_ssize_
             total += count
     starts[buckets] = total
     return bounds
+
+
+cdef struct SmallSort:
+    Piece piece
+    const Order* order
+    Pairs out
+
+
+cdef void sort_small(const SmallSort* job, Py_ssize_t _task, rank_t* scratch) noexcept nogil:
+    cdef char* free = <char*>scratch
+    cdef Py_ssize_t batch, start = 0, count = job.piece.count
+    cdef Pairs copy = carve_pairs(&free, count, sizeof(rank_t), job.out.positions != NULL)
+    read_ranks(&job.piece.items, job.order, 0, count, <rank_t*>copy.ranks)
+    while copy.positions and start < count:
+        batch = min(<Py_ssize_t>BATCH, count - start)
+        memmove(copy.positions + start, read_payload(&job.piece.payload, start, batch, copy.positions + start), 8 * batch)
+        start += batch
+    sort_pairs(<rank_t*>copy.ranks, copy.positions, count, job.out, free, spare_bits_for(sizeof(rank_t)))
+
+
+cdef OwnedPairs sort_flat(
+    const Layout* items, const Order* order, bint with_positions, int threads, rank_t* _width,
+    const Layout* payload=NULL,
+):
+    cdef SmallSort job
+    job.piece, job.order = piece_of_items(items), order
+    if payload:
+        job.piece.payload = payload[0]
+    cdef Py_ssize_t count = job.piece.count
+    threads = useful_threads(2.0 * count, threads)
+    if count > FEWEST_PARTITIONED:
+        return sort_pieces(cut_pieces(job.piece, threads), order, with_positions, count, True, threads, _width)
+    cdef OwnedPairs result = OwnedPairs(count, sizeof(rank_t), with_positions)
+    job.out = result.pairs
+    parallel_for(<Task>sort_small[rank_t], &job, 1, 1, sort_bytes(count, sizeof(rank_t), with_positions))
+    return result

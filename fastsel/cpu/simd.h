@@ -175,6 +175,7 @@ PRIMITIVE int lowest_bit(uint64_t x) { return (int)_tzcnt_u64(x); }
 #else
 PRIMITIVE int lowest_bit(uint64_t x) { return __builtin_ctzll(x | (uint64_t)1 << 63); }
 #endif
+PRIMITIVE uint64_t multiply_high(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
 PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at); }
 
 #endif

@@ -28,3 +28,4 @@ cdef extern from "simd.h" nogil:
     int bit_length(uint64_t x)
     int lowest_bit(uint64_t x)
     void prefetch(const void* at)
+    uint64_t multiply_high(uint64_t a, uint64_t b)

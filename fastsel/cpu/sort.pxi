@@ -18,9 +18,6 @@ cdef enum:
     FEWEST_RADIX = 192
     MOST_RADIX = 1 << 16
     RADIX_BITS = 11
-    # Items get their slots a batch at a time, and only then move. In one loop, the processor would
-    # wait for each move's address before it reads the next cursor, at three times the cost.
-    BATCH = 512
 
 
 cdef inline Pairs pairs_from(Pairs pairs, Py_ssize_t start, int width) noexcept nogil:
@@ -45,6 +42,14 @@ cdef inline Pairs carve_pairs(char** free, Py_ssize_t count, int width, bint wit
 
 cdef inline void* carve_sort_words(char** free, Py_ssize_t count) noexcept nogil:
     return carve(free, (count + min(count, <Py_ssize_t>MOST_RADIX)) * sizeof(uint64_t))
+
+
+cdef inline Py_ssize_t sort_bytes(Py_ssize_t count, int width, bint with_positions) noexcept nogil:
+    """Scratch for one copy of the pairs and for the words."""
+    cdef char* size = NULL
+    carve_pairs(&size, count, width, with_positions)
+    carve_sort_words(&size, count)
+    return <Py_ssize_t>size
 
 
 cdef inline void sort_by_counting(
@@ -104,6 +109,8 @@ cdef void radix_sort(word_t* words, Py_ssize_t count, int first_bit, int digit_b
             size, starts[digit][i] = starts[digit][i], total
             total += size
         shift = first_bit + digit * digit_bits
+        # Words get their slots a batch at a time, and only then move. In one loop, the processor would
+        # wait for each move's address before it reads the next cursor, at three times the cost.
         cursors, start = starts[digit], 0
         while start < count:
             batch = min(<Py_ssize_t>BATCH, count - start)
@@ -126,14 +133,13 @@ cdef inline uint64_t rank_offset(rank_t rank, rank_t least, int dropped) noexcep
 
 cdef inline void sort_packed(
     const rank_t* ranks, const int64_t* positions, Py_ssize_t count, Pairs out, word_t* words,
-    rank_t least, int dropped, int digit_bits,
+    rank_t least, int dropped, int slot_bits, int digit_bits,
 ) noexcept nogil:
-    cdef int slot_bits = bit_length(count - 1)
-    cdef word_t slot_mask = <word_t>low_bits(slot_bits)
+    cdef word_t slot_mask = (<word_t>1 << slot_bits) - 1
     cdef rank_t* out_ranks = <rank_t*>out.ranks
     cdef Py_ssize_t i
     for i in range(count):
-        words[i] = <word_t>rank_offset(ranks[i], least, dropped) << slot_bits | <word_t>i
+        words[i] = <word_t>rank_offset(ranks[i], least, dropped) << slot_bits | (<word_t>i & slot_mask)
     if digit_bits:
         radix_sort(words, count, slot_bits, digit_bits)
     else:
@@ -142,9 +148,12 @@ cdef inline void sort_packed(
         for i in range(count):
             out_ranks[i] = ranks[words[i] & slot_mask]
             out.positions[i] = positions[words[i] & slot_mask]
-    else:
+    elif slot_bits:
         for i in range(count):
             out_ranks[i] = ranks[words[i] & slot_mask]
+    else:
+        for i in range(count):
+            out_ranks[i] = <rank_t>(<uint64_t>least + words[i])
 
 
 cdef inline Py_ssize_t next_descent(const rank_t* ranks, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
@@ -204,13 +213,17 @@ cdef void sort_pairs(
     # NumPy's sort wins with AVX-512. With narrower vectors, two scalar radix passes do.
     if VEC_BYTES < 64 and FEWEST_RADIX <= count <= MOST_RADIX and key_bits <= 2 * RADIX_BITS:
         digit_bits = (key_bits + 1) // 2
+    # Ranks without positions need no slots if they fit a word whole.
+    if positions == NULL and (span_bits <= 2 * RADIX_BITS if digit_bits else span_bits <= 32 or slot_bits + key_bits > 32):
+        slot_bits, key_bits = 0, span_bits
+        digit_bits = (key_bits + 1) // 2 if digit_bits else 0
     cdef bint narrow = slot_bits + key_bits <= 32
     if not digit_bits:
         key_bits = min(span_bits, (32 if narrow else 64) - slot_bits)
     cdef int dropped = span_bits - key_bits
     if narrow:
-        sort_packed(ranks, positions, count, out, <uint32_t*>words, least, dropped, digit_bits)
+        sort_packed(ranks, positions, count, out, <uint32_t*>words, least, dropped, slot_bits, digit_bits)
     else:
-        sort_packed(ranks, positions, count, out, <uint64_t*>words, least, dropped, digit_bits)
+        sort_packed(ranks, positions, count, out, <uint64_t*>words, least, dropped, slot_bits, digit_bits)
     if dropped:
         fix_tied_runs(<rank_t*>out.ranks, out.positions, count, Pairs(ranks, positions), words, least, dropped)

@@ -6,6 +6,10 @@ ctypedef void (*Task)(void* job, Py_ssize_t task, void* scratch) noexcept nogil
 
 cdef enum:
     CACHE_LINE = 64
+    L2_BYTES = 1 << 19
+    BATCH = 512  # items that go through the L1 cache together
+    BATCH_WORDS = 8  # of one bit for each item
+    BATCH_BYTES = 8 * (BATCH + 128)  # with room for whole vectors past the end
     STACK_SCRATCH = 8192
 
 

@@ -20,7 +20,7 @@ def order_fields(key: Key) -> tuple[int, ...]:
     """The fields of `Order`."""
     padding = 8 * max(0, 4 - key.width)
     top_bit = 1 << 8 * key.width - 1
-    fields = (key.floating * top_bit, key.descending * top_bit, key.shift, key.lowest, key.highest, key.nan)
+    fields = (key.floating * top_bit, key.descending * top_bit, key.shift, key.lowest, key.highest, key.nan, key.filler)
     return tuple(field << padding for field in fields)
 
 

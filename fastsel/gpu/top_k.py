@@ -24,7 +24,7 @@ def _around(sizes: _Sizes, axis: int, missing: int) -> tuple[int, int, int]:
 
 @lru_cache(1024)
 def _prepare(
-    shape: _Sizes, strides: tuple[_Sizes, ...], axis: int, k: int, key: Key, filler: int, index_bytes: int,
+    shape: _Sizes, strides: tuple[_Sizes, ...], axis: int, k: int, key: Key, index_bytes: int,
     method: str, device: Device,
 ) -> tuple[Plan, int, bytes]:  # fmt: skip
     """The plan, the number of rows, and the kernels' argument after its pointers."""
@@ -34,19 +34,19 @@ def _prepare(
     rows = outer * inner
     plan = plan_top_k(rows, n, k, key.width, adjacent, method, device.multiprocessors, device.shared_bytes)
     return plan, rows, pack(
-        *(stride for layout in layouts for stride in layout), rows, inner, n, k, n.bit_length(), index_bytes, filler,
+        *(stride for layout in layouts for stride in layout), rows, inner, n, k, n.bit_length(), index_bytes,
         *order_fields(key), plan.sample_rounds, plan.sample_rank, plan.blocks_per_row, plan.candidate_slots,
     )  # fmt: skip
 
 
 def top_k(
     queue: Queue, source: DeviceArray, mask: DeviceArray | None, values: DeviceArray, indices: DeviceArray,
-    axis: int, key: Key, filler: int, ordered: bool, method: str, _threads: int,
+    axis: int, key: Key, ordered: bool, method: str, _threads: int,
 ) -> None:  # fmt: skip
     k = values.shape[axis]
     strides = (source.strides, (mask or source).strides, values.strides, indices.strides)
     plan, rows, fixed = _prepare(
-        source.shape, strides, axis, k, key, filler, indices.dtype.itemsize, method, queue.device
+        source.shape, strides, axis, k, key, indices.dtype.itemsize, method, queue.device
     )
     arrays = (source.pointer, 0 if mask is None else mask.pointer, values.pointer, indices.pointer)
     if plan.kernel != "grid":

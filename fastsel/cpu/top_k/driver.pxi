@@ -1,7 +1,5 @@
 # Runs a top-k plan: allocates what it needs and starts its parallel stages.
 
-from libc.math cimport sqrt
-
 cdef enum:
     TASKS_PER_THREAD = 16  # lets a thread that was held up fall behind without holding the rest
     MOST_SAMPLES = 1 << 14
@@ -62,11 +60,9 @@ cdef int64_t guess_limit(const TopK* job, rank_t* _width) except? -1:
 cdef Pieces collect_candidates(TopK* job, rank_t* _width):
     cdef Pieces pieces = Pieces(job.plan.segments)
     cdef Py_ssize_t segment
-    cdef Pairs part
     scan_all(job, _width)
     for segment in range(job.plan.segments):
-        part = partial_pairs(job, segment)
-        pieces.add(part.ranks, part.positions, 0, job.partial_counts[segment])
+        pieces.add(piece_of_pairs(partial_pairs(job, segment), job.partial_counts[segment], sizeof(rank_t)))
     return pieces
 
 
@@ -81,8 +77,10 @@ cdef int share_one_row(TopK* job, rank_t* _width) except -1:
     cdef Order order = job.order
     cdef int threads = job.plan.threads
     cdef Pieces pieces
+    cdef Layout items
     if job.partial.ranks == NULL:
-        pieces = cut_pieces(Pairs(job.source.data, NULL), job.source.length, sizeof(rank_t), threads)
+        items = column_layout(&job.source, 0)
+        pieces = cut_pieces(piece_of_items(&items), threads)
     else:
         order = identity_order(sizeof(rank_t))
         job.first_limit = job.order.highest if job.plan.algorithm == SORT else guess_limit(job, _width)
@@ -110,7 +108,7 @@ cdef int run_top_k(TopK* job, rank_t* _width) except -1:
     cdef char* size = NULL
     job.partial.ranks, job.first_limit = NULL, job.order.highest
     if job.plan.row_by_row:
-        if job.plan.algorithm != SORT or job.plan.staged:
+        if job.plan.algorithm != SORT or job.mask.data:
             _partials = allocate_partials(job, 1)
         single = job[0]
         for row in range(rows):
@@ -142,14 +140,14 @@ cdef int top_k_of_view(HostView source, TopK* job, Algorithm algorithm, int thre
 
 cpdef top_k(
     cnp.ndarray source, cnp.ndarray mask, cnp.ndarray values, cnp.ndarray indices,
-    int axis, key, uint64_t filler, bint ordered, str method, Py_ssize_t threads,
+    int axis, key, bint ordered, str method, Py_ssize_t threads,
 ):
     cdef TopK job
-    memset(&job.mask, 0, sizeof(Layout))
+    memset(&job, 0, sizeof(TopK))
     if mask is not None:
         job.mask = view_layout(host_view(mask, axis))
     job.values, job.indices = array_layout(values, axis), array_layout(indices, axis)
-    job.order, job.k, job.ordered, job.filler = read_order(key), job.values.length, ordered, <int64_t>filler
+    job.order, job.k, job.ordered = read_order(key), job.values.length, ordered
     top_k_of_view(host_view(source, axis), &job, ALGORITHMS[method], allowed_threads(threads))
 
 
@@ -165,5 +163,5 @@ def top_k_if_plain(cnp.ndarray source not None, k, axis, key, bint ordered, str 
     memcpy(shape, source.shape, ndim * sizeof(cnp.npy_intp))
     shape[dim] = k
     values, indices = empty_like_items(source, ndim, shape), cnp.PyArray_EMPTY(ndim, shape, cnp.NPY_INT64, 0)
-    top_k(source, None, values, indices, dim, key, 0, ordered, method, threads)
+    top_k(source, None, values, indices, dim, key, ordered, method, threads)
     return values, indices

@@ -37,7 +37,7 @@ cdef inline bint has_adjacent_rows(const Layout* source) noexcept nogil:
 
 cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint masked) noexcept nogil:
     cdef Py_ssize_t n = source.length, lanes = VEC_BYTES // max(source.width, 4)
-    if not masked and k <= MOST_K_IN_COLUMNS and n < (1 << 30) and 2 * source.inner >= lanes:
+    if not masked and k <= MOST_K_IN_COLUMNS and n < (1 << 30) and source.inner >= max(2, lanes // 2):
         if has_adjacent_rows(source) or n * (k + lanes // 2) <= SHORT_ROW_STEPS * lanes // 4:
             return COLUMNS
     if k == 1 and not masked and n >= WORD:

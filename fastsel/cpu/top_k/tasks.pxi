@@ -5,8 +5,8 @@ cdef struct TopK:
     Order order
     Py_ssize_t k
     bint ordered
-    int64_t filler  # the bits of a value in a slot that nothing fills
     int64_t first_limit
+    int64_t first_index  # added to every index
     Plan plan
     Py_ssize_t tiles_across, tiles, tasks_per_segment
     # With several segments, each leaves its candidates here, as (row, segment, slot).
@@ -123,6 +123,7 @@ cdef inline void write_result(
     cdef char* indices = row_start(&job.indices, outer, inner)
     cdef Py_ssize_t i, value_stride = job.values.stride, index_stride = job.indices.stride
     cdef Py_ssize_t stride = job.source.stride, filled = clamp(found, start, stop)
+    cdef int64_t first_index = job.first_index
     cdef int index_width = job.indices.width
     cdef rank_t value
     if job.source.length * llabs(stride) <= CHUNK_BYTES:  # the row is still in cache
@@ -135,9 +136,9 @@ cdef inline void write_result(
                 value = (<const rank_t*>(row + positions[i] * stride))[0]
             (<rank_t*>(values + i * value_stride))[0] = value
     for i in range(start, filled):
-        store_index(indices + i * index_stride, positions[i], index_width)
+        store_index(indices + i * index_stride, positions[i] + first_index, index_width)
     for i in range(filled, stop):
-        (<rank_t*>(values + i * value_stride))[0] = <rank_t>job.filler
+        (<rank_t*>(values + i * value_stride))[0] = <rank_t>order.filler
         store_index(indices + i * index_stride, -1, index_width)
 
 
@@ -145,8 +146,7 @@ cdef inline void finish_row(
     const TopK* job, const Workspace* space, Candidates* found, rank_t* ranks, Py_ssize_t outer, Py_ssize_t inner
 ) noexcept nogil:
     cdef Pairs result = found.held
-    cdef bint few = found.count <= counting_limit(sizeof(rank_t)) // 2
-    cdef bint sorts = found.count > 1 and (job.ordered or (found.count > job.k and few))
+    cdef bint sorts = job.ordered and found.count > 1
     if found.count > (job.k if not sorts else found.count if job.plan.algorithm == SORT else most_sorted(job.k)):
         keep_best(found, ranks)
     if sorts:
@@ -200,6 +200,8 @@ cdef inline void scan_rows(
             chunk.upcoming = <const char*>(items + chunk.first + chunk.count)
         elif job.source.inner > 1:
             chunk.upcoming = <const char*>items + job.source.inner_stride
+        elif job.first_index:  # ragged rows follow each other
+            chunk.upcoming = <const char*>(items + stop)
         open_rows = 0
         for row in range(rows):
             found = space.rows + row
@@ -237,12 +239,13 @@ cdef inline void scan_columns(
     cdef const rank_t* first = <const rank_t*>(row_start(&job.source, outer, inner) + start * job.source.stride)
     cdef Py_ssize_t row, number, k = job.k
     cdef Pairs result = space.ordered
+    cdef lane_t* lane_ranks = <lane_t*>space.columns.ranks
     select_in_columns(&job.order, &job.source, first, rows, stop - start, k, &space.columns, guards)
     for row in range(rows):
         if job.partial.ranks:
             number = partial_number(job, outer, inner + row, segment)
             result, job.partial_counts[number] = partial_pairs(job, number), k
-        read_column(&space.columns, row, k, start, <rank_t*>result.ranks, result.positions, <lane_t*>space.columns.ranks)
+        read_column(&space.columns, row, k, start, <rank_t*>result.ranks, result.positions, lane_ranks)
         if job.partial.ranks == NULL:
             write_result(job, outer, inner + row, ranks, result.positions, 0, k, k)
 

@@ -1,0 +1,250 @@
+"""The front of unique, unique_consecutive and the array API's set functions."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._arguments import as_axis, as_threads
+from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps
+from ._keys import ELEMENTS, INT64
+from ._layout import as_matrix, flat_view
+from ._sites import open_site, refuse_gradient
+from ._top_k_generic import is_nan
+from ._unique_rows import unique_rows
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Any
+    counts: Any
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Any
+    inverse_indices: Any
+
+
+class UniqueAllResult(NamedTuple):
+    values: Any
+    indices: Any
+    inverse_indices: Any
+    counts: Any
+
+
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+    device: Any = None,
+    threads: int | None = None,
+) -> Any:
+    """Find the distinct items, or rows, of an array, as `numpy.unique` does.
+
+    Parameters
+    ----------
+    ar : array_like
+        A NumPy, PyTorch, CuPy, JAX or PyCUDA array in any layout, or anything `numpy.asarray` takes.
+    return_index, return_inverse, return_counts : bool
+        Which further results to return.
+    axis : int, optional
+        If given, the slices along this axis are the items, in numeric lexicographic order.
+    equal_nan : bool
+        Whether NaNs equal each other, in rows too. NaN sorts last.
+    sorted : bool
+        If false, the values come in order of first appearance.
+    device : {None, "cpu", "cuda", "cuda:N"}
+        None runs where the data is. "cuda" runs host input on the GPU and returns host results.
+    threads : int, optional
+        The most CPU threads to use. The default follows OpenMP.
+
+    Returns
+    -------
+    values : array
+        -0.0 and 0.0 are one value. A zero or NaN may differ from the input's in sign or payload.
+    index : array of int64, optional
+        Where each value first occurs.
+    inverse : array of int64, optional
+        For each item, the position of its value.
+    counts : array of int64, optional
+
+    Examples
+    --------
+    >>> import fastsel
+    >>> fastsel.unique([0, 0, 2, 1, 1, 1], return_counts=True, sorted=False)
+    (array([0, 2, 1]), array([2, 1, 3]))
+    >>> fastsel.unique([[256, 257], [-1, 0], [256, 257]], axis=0)
+    array([[ -1,   0],
+           [256, 257]])
+    """
+    flags = (return_index, return_inverse, return_counts)
+    return _group(_find_sorted if sorted else _find_as_met, ar, flags, axis, equal_nan, device, threads)
+
+
+def unique_consecutive(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    device: Any = None,
+    threads: int | None = None,
+) -> Any:
+    """Collapse each run of equal neighbouring items, or rows, to its first: run-length encoding.
+
+    The parameters and the results are those of `unique`.
+
+    Examples
+    --------
+    >>> import fastsel
+    >>> fastsel.unique_consecutive([7, 7, 3, 7], return_counts=True)
+    (array([7, 3, 7]), array([2, 1, 1]))
+    """
+    return _group(_find_runs, ar, (return_index, return_inverse, return_counts), axis, equal_nan, device, threads)
+
+
+def unique_values(x: Any, /, *, device: Any = None, threads: int | None = None) -> Any:
+    """The array API's `unique_values`: sorted, with each NaN distinct. See `unique`."""
+    return unique(x, equal_nan=False, device=device, threads=threads)
+
+
+def unique_counts(x: Any, /, *, device: Any = None, threads: int | None = None) -> UniqueCountsResult:
+    """The array API's `unique_counts`: sorted, with each NaN distinct. See `unique`."""
+    return UniqueCountsResult(*unique(x, False, False, True, equal_nan=False, device=device, threads=threads))
+
+
+def unique_inverse(x: Any, /, *, device: Any = None, threads: int | None = None) -> UniqueInverseResult:
+    """The array API's `unique_inverse`: sorted, with each NaN distinct. See `unique`."""
+    return UniqueInverseResult(*unique(x, False, True, equal_nan=False, device=device, threads=threads))
+
+
+def unique_all(x: Any, /, *, device: Any = None, threads: int | None = None) -> UniqueAllResult:
+    """The array API's `unique_all`: sorted, with each NaN distinct. See `unique`."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False, device=device, threads=threads))
+
+
+# Takes the array (a matrix if by rows), whether it is by rows, what is wanted, and equal_nan.
+_Finder = Callable[[Steps, Any, bool, int, bool], Groups]
+
+
+def _group(
+    find: _Finder, ar: Any, flags: tuple[bool, bool, bool], axis: Any, equal_nan: bool, device: Any, threads: Any
+) -> Any:
+    wanted = VALUES | (INDEX if flags[0] else 0) | (INVERSE if flags[1] else 0) | (COUNTS if flags[2] else 0)
+    threads = 0 if threads is None else as_threads(threads)
+    site = open_site(ar, device)
+    try:
+        array = site.view(ar, "ar")
+        if array is not ar:
+            refuse_gradient(ar, "ar")
+        if ELEMENTS[array.dtype] is None and not site.on_host:
+            raise TypeError(f"ar has dtype {array.dtype}, which the GPU does not support")
+        source = site.place(array)
+        if axis is not None:
+            axis = as_axis(axis, source.ndim)
+        by_rows = axis is not None and source.ndim > 1
+        order = None
+        if by_rows:
+            order = [axis, *(dim for dim in range(source.ndim) if dim != axis)]
+        elif source.ndim > 1 and find is _find_sorted and equal_nan and not wanted & INDEX:
+            # Nothing asked for depends on the order of the items, so they are read as they lie.
+            order = sorted(range(source.ndim), key=lambda dim: -abs(source.strides[dim]))
+        if order:
+            source = source.transpose(order)
+        items = as_matrix(site, source) if by_rows else source
+
+        if items.shape[0] if by_rows else items.size:
+            values, index, inverse, counts = find(Steps(site, threads), items, by_rows, wanted, equal_nan)
+        else:
+            values, index, inverse, counts = (site.empty((0,), dtype) for dtype in (source.dtype, *[INT64] * 3))
+        if by_rows:
+            values = values.reshape((values.shape[0], *source.shape[1:]))
+        elif flags[1] and source.ndim != 1:
+            inverse = inverse.reshape(source.shape)
+        if order:
+            back = sorted(range(len(order)), key=order.__getitem__)
+            if by_rows:
+                values = values.transpose(back)
+            elif flags[1]:
+                inverse = inverse.transpose(back)
+
+        values = site.fetch(values)
+        values = site.give(values if values.dtype == array.dtype else values.astype(array.dtype))
+        if wanted == VALUES:
+            return values
+        return values, *[site.give(site.fetch(part)) for part, flag in zip((index, inverse, counts), flags) if flag]
+    finally:
+        site.close()
+
+
+def _find_sorted(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
+    element = ELEMENTS[array.dtype]
+    if element is None:
+        return _find_sorted_generic(steps, array, by_rows, wanted, equal_nan)
+    split_nans = element.has_nan and not equal_nan
+    if by_rows:
+        return unique_rows(steps, array, wanted, split_nans)
+    flat = array if array.ndim == 1 else flat_view(steps.site, array)
+    groups = steps.unique(flat, wanted)
+    if split_nans and steps.nan_positions(groups.values[-1:], by_rows=False).size:
+        return _split_nans(steps, groups, steps.nan_positions(flat, by_rows=False))
+    return groups
+
+
+def _split_nans(steps: Steps, groups: Groups, positions: Any) -> Groups:
+    """Replaces the last group by one for each NaN."""
+    site, numbers, nans = steps.site, groups.values.size - 1, positions.size
+
+    def extended(array: Any, tail: Any) -> Any:
+        if array is None:
+            return None
+        result = site.empty((numbers + nans,), array.dtype)
+        site.copy_into(result[:numbers], array[:numbers])
+        site.copy_into(result[numbers:], tail if tail.size == nans else site.restride(tail, (nans,), (0,)))
+        return result
+
+    return Groups(
+        extended(groups.values, groups.values[-1:]),
+        extended(groups.index, positions),
+        None if groups.inverse is None else steps.numbered(groups.inverse, positions, numbers),
+        extended(groups.counts, site.place(np.ones(1, INT64))),
+    )
+
+
+def _find_sorted_generic(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
+    if by_rows:
+        ranks = np.unique(array.reshape(-1), return_inverse=True, equal_nan=equal_nan)[1].reshape(array.shape)
+        groups = unique_rows(steps, ranks, wanted | INDEX, False)
+        return groups._replace(values=array[groups.index])
+    flags = [bool(wanted & part) for part in (INDEX, INVERSE, COUNTS)]
+    found = np.unique(array.reshape(-1), *flags, equal_nan=equal_nan)  # type: ignore[call-overload]
+    parts = iter(found if any(flags) else [found])
+    return Groups(next(parts), *(next(parts) if flag else None for flag in flags))
+
+
+def _find_as_met(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
+    groups = _find_sorted(steps, array, by_rows, wanted | INDEX, equal_nan)
+    return steps.by_first_appearance(groups, array.shape[0] if by_rows else array.size)
+
+
+def _find_runs(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
+    element = ELEMENTS[array.dtype]
+    if element is None:
+        matrix = array if by_rows else array.reshape(-1, 1)
+        differs = matrix[1:] != matrix[:-1]
+        nans = is_nan(matrix)
+        either, both = nans[1:] | nans[:-1], nans[1:] & nans[:-1]
+        differs = (differs | either) & ~(both & bool(equal_nan))
+        groups = steps.runs(np.append(0, differs.any(axis=1).cumsum()), wanted | INDEX, by_rows=False)
+        return groups._replace(values=(array if by_rows else matrix[:, 0])[groups.index])
+    nans = element.has_nan and not equal_nan
+    if not by_rows:
+        return steps.runs(flat_view(steps.site, array), wanted, by_rows=False, nans=nans)
+    groups = steps.runs(array, wanted & ~VALUES | INDEX, by_rows=True, nans=nans)
+    return groups._replace(values=steps.take(array, groups.index))

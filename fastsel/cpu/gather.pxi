@@ -1,0 +1,64 @@
+# Indexing by arrays of positions.
+
+cdef struct Gather:
+    Layout source  # a matrix
+    const int64_t* index
+    void* out
+    int64_t first
+    Shares shares
+
+
+cdef inline void gather_line(
+    const char* source, Py_ssize_t stride, Py_ssize_t length, const int64_t* index, Py_ssize_t count, rank_t* out
+) noexcept nogil:
+    """`out` may be `index`."""
+    cdef Py_ssize_t i = 0
+    if length * llabs(stride) > L2_BYTES:
+        for i in range(count - SCATTER_AHEAD):
+            prefetch(source + index[i + SCATTER_AHEAD] * stride)
+            out[i] = (<const rank_t*>(source + index[i] * stride))[0]
+        i = max(0, count - SCATTER_AHEAD)
+    for i in range(i, count):
+        out[i] = (<const rank_t*>(source + index[i] * stride))[0]
+
+
+cdef void take_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
+    cdef Layout source = job.source
+    cdef Py_ssize_t i, column, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef rank_t* out = <rank_t*>job.out + start * source.inner
+    cdef const char* row
+    if source.inner == 1:
+        gather_line(source.data, source.stride, source.length, job.index + start, stop - start, out)
+        return
+    for i in range(start, stop):
+        prefetch(source.data + job.index[min(i + SCATTER_AHEAD, stop - 1)] * source.stride)
+        row = source.data + job.index[i] * source.stride
+        for column in range(source.inner):
+            out[column] = (<const rank_t*>(row + column * source.inner_stride))[0]
+        out += source.inner
+
+
+def take(cnp.ndarray source not None, const int64_t[::1] index, cnp.ndarray out not None, Py_ssize_t threads):
+    cdef Gather job
+    job.source, job.index, job.out = view_layout(host_view(source, 0)), &index[0], out.data
+    job.shares = cut_shares(len(index), 1 + job.source.inner, allowed_threads(threads))
+    for_shares(
+        by_width(job.source.width, <void*>take_share[int8_t], <void*>take_share[int16_t], <void*>take_share[int32_t],
+                 <void*>take_share[int64_t]),
+        &job, &job.shares,
+    )
+
+
+cdef void number_share(const Gather* job, Py_ssize_t share, void* _scratch) noexcept nogil:
+    cdef Py_ssize_t i, stop = share_stop(&job.shares, share)
+    cdef int64_t* out = <int64_t*>job.out
+    for i in range(share * job.shares.size, stop):
+        prefetch(out + job.index[min(i + SCATTER_AHEAD, stop - 1)])
+        out[job.index[i]] = job.first + i
+
+
+def put_numbers(int64_t[::1] out, const int64_t[::1] index, int64_t first, Py_ssize_t threads):
+    cdef Gather job
+    job.index, job.out, job.first = &index[0], &out[0], first
+    job.shares = cut_shares(len(index), 2, allowed_threads(threads))
+    for_shares(<Task>number_share, &job, &job.shares)

@@ -1,0 +1,118 @@
+# Bitmaps with a running count, and the runs of equal items or rows that they mark.
+
+cdef class Marks:
+    """One bit for each position. After `count_marks`, `before[s]` marks precede share `s`."""
+
+    cdef cnp.ndarray storage
+    cdef uint64_t* words
+    cdef int64_t* before
+    cdef Shares shares
+    cdef Py_ssize_t total
+
+    def __cinit__(self, Py_ssize_t length, double nanoseconds_each, int threads):
+        self.shares = cut_shares(length, nanoseconds_each, threads)
+        self.storage = new_array(self.shares.count + 1 + ceil_div(length, WORD), 8)
+        self.before = <int64_t*>self.storage.data
+        self.words = <uint64_t*>self.before + self.shares.count + 1
+
+    cdef void count_marks(self) noexcept:
+        """Each share's task has left its own count in `before`."""
+        cdef Py_ssize_t share
+        self.total = 0
+        for share in range(self.shares.count):
+            self.before[share], self.total = self.total, self.total + self.before[share]
+        self.before[self.shares.count] = self.total
+
+
+cdef inline Py_ssize_t marks_in_batch(
+    const uint64_t* words, Py_ssize_t count, int64_t first, int64_t* positions
+) noexcept nogil:
+    cdef Py_ssize_t word, found = 0
+    for word in range(ceil_div(count, WORD)):
+        found += append_bit_positions(words[word], first + word * WORD, positions + found)
+    return found
+
+
+cdef struct Marking:
+    Layout source  # flat, or a matrix
+    Py_ssize_t columns  # -1 for a flat source
+    Order order
+    bint changes, nans  # what to mark
+    bint descended  # set if a flat source is not in order
+    Shares shares
+    uint64_t* words
+    int64_t* counts
+
+
+cdef inline uint64_t word_greater(const rank_t* first, const rank_t* second) noexcept nogil:
+    cdef int i, lanes = VEC_BYTES // sizeof(rank_t)
+    cdef uint64_t bits = 0
+    for i in range(WORD // lanes):
+        bits |= vec_greater_bits(vec_load(first + i * lanes), vec_load(second + i * lanes), sizeof(rank_t)) << i * lanes
+    return bits
+
+
+cdef inline bint mark_batch(
+    Marking* job, const Layout* line, Py_ssize_t start, Py_ssize_t count, uint64_t* words, rank_t* ranks
+) noexcept nogil:
+    """Adds one column's marks, and returns whether any position is still unmarked."""
+    cdef Py_ssize_t i, word, lead = start == 0
+    cdef uint64_t valid, descents, any_descent = 0, unmarked = 0
+    read_ranks(line, &job.order, start + lead - 1, count + 1 - lead, ranks + lead)
+    ranks[0] = ranks[lead]
+    for word in range(ceil_div(count, WORD)):
+        valid = low_bits(min(<Py_ssize_t>WORD, count - word * WORD))
+        if job.changes:
+            descents = word_greater(ranks, ranks + 1) & valid
+            words[word] |= descents | (word_greater(ranks + 1, ranks) & valid)
+            any_descent |= descents
+        if job.nans:
+            for i in range(count_bits(valid)):
+                words[word] |= <uint64_t>(ranks[i + 1] == <rank_t>job.order.nan) << i
+        unmarked |= valid & ~words[word]
+        ranks += WORD
+    if any_descent and not job.descended:
+        job.descended = True
+    return unmarked != 0
+
+
+cdef void mark_share(Marking* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
+    cdef Py_ssize_t i, count, marked = 0, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef uint64_t* words
+    cdef Layout column
+    while start < stop:
+        count, words = min(<Py_ssize_t>BATCH, stop - start), job.words + start // WORD
+        memset(words, 0, ceil_div(count, WORD) * sizeof(uint64_t))
+        words[0] = start == 0 and job.changes
+        if job.columns < 0:
+            mark_batch(job, &job.source, start, count, words, ranks)
+        for i in range(job.columns):
+            column = column_layout(&job.source, i)
+            if not mark_batch(job, &column, start, count, words, ranks):
+                break
+        for i in range(ceil_div(count, WORD)):
+            marked += count_bits(words[i])
+        start += count
+    job.counts[share] = marked
+
+
+cdef Marks mark(Marking* job, int threads):
+    cdef Py_ssize_t length = flat_size(&job.source) if job.columns < 0 else job.source.length
+    cdef Marks marks = Marks(length, 0.5 * max(1, job.columns), threads)
+    job.shares, job.words, job.counts, job.descended = marks.shares, marks.words, marks.before, False
+    for_shares(
+        by_width(job.source.width, <void*>mark_share[int8_t], <void*>mark_share[int16_t], <void*>mark_share[int32_t],
+                 <void*>mark_share[int64_t]),
+        job, &job.shares,
+    )
+    marks.count_marks()
+    return marks
+
+
+cdef Marks mark_changes(const Layout* flat, const Order* order, int threads, bint* descended=NULL):
+    cdef Marking job
+    job.source, job.columns, job.order, job.changes, job.nans = flat[0], -1, order[0], True, False
+    cdef Marks marks = mark(&job, threads)
+    if descended:
+        descended[0] = job.descended
+    return marks

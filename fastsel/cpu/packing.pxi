@@ -1,0 +1,165 @@
+# Columns to mixed-radix integer keys, and back.
+
+cdef struct Digit:  # see Digit in fastsel/_packing.py
+    Layout column
+    Order order
+    int64_t least
+    uint64_t span, mask, radix, reciprocal
+    int dropped, shift
+
+cdef struct Packing:
+    const Digit* digits
+    Py_ssize_t count
+    Layout keys
+    uint64_t cells
+    bint unsigned_keys
+    Shares shares
+    int64_t* first_bad  # of each share
+
+
+cdef cnp.ndarray read_digits(Packing* job, digits, int threads):
+    job.count = len(digits)
+    job.shares = cut_shares(flat_size(&job.keys), 0.5 + 0.5 * job.count, threads)
+    cdef cnp.ndarray storage = new_array(job.count * sizeof(Digit) + job.shares.count * sizeof(int64_t), 1)
+    cdef Digit* digit = <Digit*>storage.data
+    job.digits, job.first_bad = digit, <int64_t*>(digit + job.count)
+    for given in digits:
+        digit.column, digit.order = flat_layout(given.column), read_order(given.key)
+        digit.least = rank_of_key(given.least, digit.column.width)
+        digit.span, digit.dropped, digit.mask, digit.radix = given.span, given.dropped, given.mask, given.radix
+        digit.reciprocal, digit.shift = given.divider()
+        digit += 1
+    return storage
+
+
+cdef Py_ssize_t least_bad(const Packing* job) noexcept:
+    cdef Py_ssize_t share
+    for share in range(job.shares.count):
+        if job.first_bad[share] >= 0:
+            return job.first_bad[share]
+    return -1
+
+
+cdef inline Py_ssize_t append_digit(
+    const Digit* digit, Py_ssize_t start, Py_ssize_t count, uint64_t* keys, rank_t* ranks
+) noexcept nogil:
+    """Returns the first item that lies outside the digit's span, or `count`."""
+    cdef rank_t least = <rank_t>digit.least, low, high
+    cdef uint64_t radix = digit.radix, mask = digit.mask
+    cdef int dropped = digit.dropped
+    cdef Py_ssize_t i
+    read_ranks(&digit.column, &digit.order, start, count, ranks)
+    if digit.column.inner_stride == sizeof(rank_t):
+        for i in range(count * <Py_ssize_t>sizeof(rank_t) // CACHE_LINE):
+            prefetch(digit.column.data + (start + count) * sizeof(rank_t) + i * CACHE_LINE)
+    if dropped or ~mask or radix >> 32:
+        for i in range(count):
+            keys[i] = keys[i] * radix + (rank_offset(ranks[i], least, dropped) & mask)
+    else:  # a 32-bit factor saves a third of the vector multiplications
+        for i in range(count):
+            keys[i] = keys[i] * <uint32_t>radix + rank_offset(ranks[i], least, 0)
+    find_extremes(ranks, count, &low, &high)
+    if low >= least and rank_offset(high, least, 0) <= digit.span:
+        return count
+    i = 0
+    while ranks[i] >= least and rank_offset(ranks[i], least, 0) <= digit.span:
+        i += 1
+    return i
+
+
+cdef void pack_share(const Packing* job, Py_ssize_t share, void* buffer) noexcept nogil:
+    cdef uint64_t[BATCH] narrow
+    cdef Py_ssize_t i, count, good, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef const Digit* digit
+    cdef uint64_t* keys
+    job.first_bad[share] = -1
+    while start < stop:
+        count = good = min(<Py_ssize_t>BATCH, stop - start)
+        keys = narrow
+        if job.keys.width == 8:
+            keys = <uint64_t*>job.keys.data + start
+        memset(keys, 0, count * sizeof(uint64_t))
+        for i in range(job.count):
+            digit = job.digits + i
+            good = min(good, (
+                append_digit(digit, start, count, keys, <int8_t*>buffer) if digit.column.width == 1
+                else append_digit(digit, start, count, keys, <int16_t*>buffer) if digit.column.width == 2
+                else append_digit(digit, start, count, keys, <int32_t*>buffer) if digit.column.width == 4
+                else append_digit(digit, start, count, keys, <int64_t*>buffer)
+            ))
+        if good < count and job.first_bad[share] < 0:
+            job.first_bad[share] = start + good
+        if job.keys.width == 4:
+            for i in range(count):
+                (<uint32_t*>job.keys.data)[start + i] = <uint32_t>keys[i]
+        start += count
+
+
+def pack(digits, cnp.ndarray keys not None, bint checked, Py_ssize_t threads):
+    cdef Packing job
+    job.keys = flat_layout(keys)
+    _storage = read_digits(&job, digits, allowed_threads(threads))
+    for_shares(<Task>pack_share, &job, &job.shares)
+    return least_bad(&job) if checked else -1
+
+
+cdef inline void split_digit(
+    const Digit* digit, Py_ssize_t start, Py_ssize_t count, uint64_t* keys, rank_t* ranks
+) noexcept nogil:
+    cdef uint64_t quotient, radix = digit.radix, reciprocal = digit.reciprocal, least = digit.least
+    cdef int shift = digit.shift, dropped = digit.dropped
+    cdef Py_ssize_t i, stride = digit.column.inner_stride
+    cdef char* out = digit.column.data + start * stride
+    if stride == sizeof(rank_t):
+        ranks = <rank_t*>out
+    for i in range(count):
+        quotient = multiply_high(2 * keys[i], reciprocal) >> shift
+        ranks[i] = <rank_t>(least + ((keys[i] - quotient * radix) << dropped))
+        keys[i] = quotient
+    write_items(&digit.order, ranks, count)
+    if stride != sizeof(rank_t):
+        for i in range(count):
+            (<rank_t*>(out + i * stride))[0] = ranks[i]
+
+
+cdef void unpack_share(const Packing* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
+    cdef uint64_t[BATCH] keys
+    cdef Py_ssize_t i, count, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef uint64_t greatest, unsigned_mask = low_bits(8 * sizeof(rank_t)) if job.unsigned_keys else ~<uint64_t>0
+    cdef const rank_t* items
+    cdef const Digit* digit
+    job.first_bad[share] = -1
+    while start < stop:
+        count, greatest = min(<Py_ssize_t>BATCH, stop - start), 0
+        items = read_items(&job.keys, start, count, buffer)
+        for i in range(count):
+            keys[i] = <uint64_t><int64_t>items[i] & unsigned_mask
+            greatest = max(greatest, keys[i])
+        if greatest >= job.cells and job.first_bad[share] < 0:
+            i = 0
+            while keys[i] < job.cells:
+                i += 1
+            job.first_bad[share] = start + i
+        for i in range(job.count - 1, -1, -1):
+            digit = job.digits + i
+            if digit.column.width == 1:
+                split_digit(digit, start, count, keys, <int8_t*>buffer)
+            elif digit.column.width == 2:
+                split_digit(digit, start, count, keys, <int16_t*>buffer)
+            elif digit.column.width == 4:
+                split_digit(digit, start, count, keys, <int32_t*>buffer)
+            else:
+                split_digit(digit, start, count, keys, <int64_t*>buffer)
+        start += count
+
+
+def unpack(digits, cnp.ndarray keys not None, uint64_t cells, bint checked, Py_ssize_t threads):
+    cdef Packing job
+    job.keys, job.cells, job.unsigned_keys = flat_layout(keys), cells, cnp.PyArray_ISUNSIGNED(keys)
+    _storage = read_digits(&job, digits, allowed_threads(threads))
+    for_shares(
+        by_width(job.keys.width, <void*>unpack_share[int8_t], <void*>unpack_share[int16_t],
+                 <void*>unpack_share[int32_t], <void*>unpack_share[int64_t]),
+        &job, &job.shares,
+    )
+    return least_bad(&job) if checked else -1

@@ -1,0 +1,142 @@
+# Whole passes that only measure: the range of each column, and where rows of a group first differ.
+
+cdef struct Survey:
+    Layout source  # flat, or a matrix
+    Py_ssize_t columns  # -1 for a flat source
+    Order order
+    Shares shares
+    int64_t* results
+    const int64_t* index
+    const int64_t* inverse
+
+
+cdef struct Range:
+    int64_t least, greatest
+    int64_t any_bits, all_bits  # the OR and the AND of the ranks
+
+
+cdef inline void widen_range(Range* whole, Range part) noexcept nogil:
+    whole.least, whole.greatest = min(whole.least, part.least), max(whole.greatest, part.greatest)
+    whole.any_bits, whole.all_bits = whole.any_bits | part.any_bits, whole.all_bits & part.all_bits
+
+
+cdef inline Range range_of(const rank_t* ranks, Py_ssize_t count) noexcept nogil:
+    cdef rank_t least, greatest, any_bits = 0, all_bits = -1
+    cdef Py_ssize_t i
+    find_extremes(ranks, count, &least, &greatest)
+    for i in range(count):
+        any_bits |= ranks[i]
+        all_bits &= ranks[i]
+    return Range(least, greatest, any_bits, all_bits)
+
+
+cdef void range_share(const Survey* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
+    cdef Py_ssize_t column, count, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef Py_ssize_t columns = llabs(job.columns)
+    cdef Range* ranges = <Range*>job.results + share * (columns + 2)  # the gap keeps threads off each other's lines
+    cdef Layout line = job.source
+    for column in range(columns):
+        ranges[column] = Range(job.order.highest, job.order.lowest, 0, -1)
+    while start < stop:
+        count = min(<Py_ssize_t>BATCH, stop - start)
+        for column in range(columns):
+            if job.columns >= 0:
+                line = column_layout(&job.source, column)
+            read_ranks(&line, &job.order, start, count, ranks)
+            widen_range(ranges + column, range_of(ranks, count))
+        start += count
+
+
+cdef cnp.ndarray find_ranges(const Layout* source, Py_ssize_t columns, const Order* order, int threads):
+    """Memory that begins with a Range for each column."""
+    cdef Survey job
+    cdef Py_ssize_t share, column, count = llabs(columns)
+    job.source, job.columns, job.order = source[0], columns, order[0]
+    job.shares = cut_shares(flat_size(source) if columns < 0 else source.length, 0.5 * count, threads, 2)
+    cdef cnp.ndarray results = new_array(job.shares.count * (count + 2) * sizeof(Range), 1)
+    cdef Range* ranges = <Range*>results.data
+    job.results = <int64_t*>ranges
+    for_shares(
+        by_width(source.width, <void*>range_share[int8_t], <void*>range_share[int16_t], <void*>range_share[int32_t],
+                 <void*>range_share[int64_t]),
+        &job, &job.shares,
+    )
+    for share in range(1, job.shares.count):
+        for column in range(count):
+            widen_range(ranges + column, ranges[share * (count + 2) + column])
+    return results
+
+
+def column_ranges(cnp.ndarray matrix not None, key, Py_ssize_t threads):
+    cdef Layout source = view_layout(host_view(matrix, 0))
+    cdef Order order = read_order(key)
+    cdef cnp.ndarray results = find_ranges(&source, source.inner, &order, allowed_threads(threads))
+    cdef Range found
+    return [
+        (
+            key_of_rank(found.least, source.width), key_of_rank(found.greatest, source.width),
+            <uint64_t>(found.any_bits ^ found.all_bits),
+        )
+        for found in (<Range*>results.data)[:source.inner]
+    ]
+
+
+cdef void difference_share(const Survey* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
+    cdef Layout source = job.source
+    cdef Py_ssize_t column, row = share * job.shares.size, stop = share_stop(&job.shares, share), first = source.inner
+    cdef const char* own
+    cdef const char* leader
+    cdef rank_t a, b
+    while row < stop and first > 0:
+        prefetch(job.index + job.inverse[min(row + 2 * SCATTER_AHEAD, stop - 1)])
+        prefetch(source.data + job.index[job.inverse[min(row + SCATTER_AHEAD, stop - 1)]] * source.stride)
+        own, leader = source.data + row * source.stride, source.data + job.index[job.inverse[row]] * source.stride
+        for column in range(first if own != leader else 0):
+            a = (<const rank_t*>(own + column * source.inner_stride))[0]
+            b = (<const rank_t*>(leader + column * source.inner_stride))[0]
+            if a != b and rank_of(&job.order, a) != rank_of(&job.order, b):
+                first = column
+                break
+        row += 1
+    job.results[share] = first
+
+
+def first_difference(
+    cnp.ndarray matrix not None, key, const int64_t[::1] index, const int64_t[::1] inverse, Py_ssize_t threads
+):
+    cdef Survey job
+    job.source, job.order = view_layout(host_view(matrix, 0)), read_order(key)
+    job.index, job.inverse = &index[0], &inverse[0]
+    job.shares = cut_shares(job.source.length, 2 + job.source.inner, allowed_threads(threads), 2)
+    cdef cnp.ndarray results = new_array(job.shares.count, 8)
+    job.results = <int64_t*>results.data
+    for_shares(
+        by_width(job.source.width, <void*>difference_share[int8_t], <void*>difference_share[int16_t],
+                 <void*>difference_share[int32_t], <void*>difference_share[int64_t]),
+        &job, &job.shares,
+    )
+    return int(results.min())
+
+
+cdef void descents_share(const Survey* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
+    cdef Py_ssize_t i, count, found = 0, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef const rank_t* items
+    cdef int in_batch
+    while start < stop:
+        count, in_batch = min(<Py_ssize_t>BATCH, stop - start), 0
+        items = read_items(&job.source, start, count + 1, buffer)
+        for i in range(count):
+            in_batch += items[i + 1] <= items[i]
+        found += in_batch
+        start += count
+    job.results[share] = found
+
+
+def count_non_ascents(cnp.ndarray integers not None, Py_ssize_t threads):
+    cdef Survey job
+    job.source = flat_layout(integers)
+    job.shares = cut_shares(max(0, flat_size(&job.source) - 1), 0.3, allowed_threads(threads))
+    cdef cnp.ndarray results = new_array(job.shares.count, 8)
+    job.results = <int64_t*>results.data
+    for_shares(<Task>descents_share[int32_t] if job.source.width == 4 else <Task>descents_share[int64_t], &job, &job.shares)
+    return int(results.sum())

@@ -1,0 +1,115 @@
+# Chooses a regime for unique from a look at the data. A regime that finds the look was wrong gives
+# up early, and the next one takes over; the sort always finishes.
+
+cdef enum Regime:
+    ANY_REGIME, IN_ORDER, COUNTING, BITMAP, HASHING, SORTING
+
+REGIMES = {
+    "auto": ANY_REGIME, "in order": IN_ORDER, "counting": COUNTING, "bitmap": BITMAP, "hashing": HASHING,
+    "sorting": SORTING,
+}
+
+cdef enum:
+    SMALL_RANGE = 1 << 12  # cells that are counted however few of them are met
+    # Sparser than these, cells fall out of cache sooner than a hash table does.
+    COUNTED_CELLS_PER_VALUE = 24
+    BITS_PER_VALUE = 256
+    # A table pays while each of a share's values comes up about this often.
+    FEWEST_REPEATS = 4
+    MOST_HASHED = 1 << 21  # values in one share's table
+    MOST_FORCED_CELLS = 1 << 24
+
+
+cdef inline Regime dense_regime(double cells, double distinct, const Shares* shares, int width, int wanted) noexcept nogil:
+    """COUNTING or BITMAP if the tables take no more memory than a copy of the input; otherwise ANY_REGIME."""
+    cdef double budget = max(1024.0, <double>shares.total * max(width, 2)) / shares.count
+    cdef bint needs_counts = wanted & (INDEX | COUNTS)
+    if 4 * cells <= budget and cells <= (max(SMALL_RANGE, COUNTED_CELLS_PER_VALUE * distinct) if needs_counts else 1 << 16):
+        return COUNTING
+    if not needs_counts and cells / 4 <= budget and cells <= BITS_PER_VALUE * distinct:
+        return BITMAP
+    return ANY_REGIME
+
+
+cdef inline double cells_between(int64_t least, int64_t greatest) noexcept nogil:
+    return <double>(<uint64_t>greatest - <uint64_t>least) + 1
+
+
+cdef Groups try_dense(
+    const Layout* source, const Order* order, const Look* look, Regime forced, int wanted, Shares shares, rank_t* _width
+):
+    """First in the sample's range with a margin, which saves a pass; then in the true range."""
+    cdef int64_t least = look.least, greatest = look.greatest
+    cdef double cells = cells_between(least, greatest)
+    cdef Regime regime
+    cdef Groups groups
+    cdef cnp.ndarray exact
+    if not forced and not dense_regime(cells, look.distinct, &shares, source.width, wanted):
+        return None
+    cdef uint64_t margin = <uint64_t>(min(cells, SMALL_RANGE) if cells <= 16 * SMALL_RANGE else min(cells / 64, 1e15)) + 16
+    least = <int64_t>(<uint64_t>least - min(margin, <uint64_t>least - <uint64_t>order.lowest))
+    greatest = <int64_t>(<uint64_t>greatest + min(margin, <uint64_t>order.highest - <uint64_t>greatest))
+    for guessed in (True, False):
+        cells = cells_between(least, greatest)
+        regime = dense_regime(cells, look.distinct, &shares, source.width, wanted)
+        if forced and cells <= MOST_FORCED_CELLS:
+            regime = COUNTING if wanted & (INDEX | COUNTS) else forced
+        if regime:
+            groups = group_densely(source, order, least, <Py_ssize_t>cells, regime == COUNTING, wanted, shares, _width)
+            if groups is not None:
+                return groups
+        if guessed:
+            exact = find_ranges(source, -1, order, shares.threads)
+            least, greatest = (<Range*>exact.data).least, (<Range*>exact.data).greatest
+    return None
+
+
+cdef Groups find_groups(const Layout* source, const Order* order, int wanted, Regime forced, int threads, rank_t* _width):
+    cdef Py_ssize_t n = flat_size(source)
+    cdef Look look = look_at_items(source, order)
+    cdef Shares shares = cut_shares(n, 1.0, threads, 1)
+    cdef Groups groups = None
+    cdef OwnedPairs sorted
+    cdef Marks marks
+    cdef bint descended
+
+    # An array of one value looks ascending too, but counting reads it only once.
+    if forced == IN_ORDER or (not forced and look.ascending and look.least < look.greatest):
+        marks = mark_changes(source, order, threads, &descended)
+        if not descended:
+            return group_marked(source, order, marks, wanted)
+        marks = None
+    if forced in (ANY_REGIME, COUNTING, BITMAP):
+        groups = try_dense(source, order, &look, forced, wanted, shares, _width)
+    cdef Py_ssize_t most_distinct = MOST_HASHED if forced else min(<Py_ssize_t>MOST_HASHED, min(n, shares.size) // FEWEST_REPEATS)
+    if groups is None and forced in (ANY_REGIME, HASHING) and look.distinct <= most_distinct:
+        groups = group_by_hashing(source, order, look.distinct, most_distinct, wanted, shares, _width)
+    if groups is None:
+        sorted = sort_flat(source, order, wanted & (INDEX | INVERSE), threads, _width)
+        groups = group_sorted(sorted, mark_sorted(sorted, threads), order, wanted)
+    return groups
+
+
+def unique(cnp.ndarray source not None, key, int wanted, _cells, str regime, Py_ssize_t threads):
+    cdef Layout flat = flat_layout(source)
+    cdef Order order = read_order(key)
+    cdef Regime forced = REGIMES[regime]
+    cdef int allowed = allowed_threads(threads)
+    if flat.width == 1:
+        return find_groups(&flat, &order, wanted, forced, allowed, <int8_t*>NULL).arrays(source.descr)
+    if flat.width == 2:
+        return find_groups(&flat, &order, wanted, forced, allowed, <int16_t*>NULL).arrays(source.descr)
+    if flat.width == 4:
+        return find_groups(&flat, &order, wanted, forced, allowed, <int32_t*>NULL).arrays(source.descr)
+    return find_groups(&flat, &order, wanted, forced, allowed, <int64_t*>NULL).arrays(source.descr)
+
+
+def judge_keys(const uint64_t[::1] keys, Py_ssize_t changes, Py_ssize_t n):
+    cdef Py_ssize_t i, count = len(keys)
+    cdef cnp.ndarray scratch = new_array(look_bytes(count, 8), 1)
+    cdef char* free = scratch.data
+    cdef int64_t* ranks = <int64_t*>carve(&free, count * 8)
+    for i in range(count):
+        ranks[i] = rank_of_key(keys[i], 8)
+    cdef Look look = judge_sample(ranks, count, changes, n, free)
+    return key_of_rank(look.least, 8), key_of_rank(look.greatest, 8), look.distinct, look.ascending

@@ -1,0 +1,210 @@
+# Few distinct values: each share fills its own hash table, and only the distinct ranks are sorted.
+
+cdef struct Slot:
+    int64_t rank
+    uint32_t number  # in order of first appearance in the share
+    uint32_t count  # zero: the slot is free
+
+cdef struct Table:
+    Slot* slots
+    Slot* outgrown  # to be moved into `slots`
+    Py_ssize_t size, outgrown_size, used
+    Py_ssize_t next  # the item at which the share goes on
+    Py_ssize_t probes_left
+    Py_ssize_t merged_at
+    char[CACHE_LINE] apart  # threads write their tables' fields all the time
+
+cdef struct Hashing:
+    Layout source
+    Order order
+    Shares shares
+    Table* tables
+    int64_t* inverse
+    uint32_t** firsts  # (share, number): offsets in the share; NULL unless an index is wanted
+    # The distinct ranks of all shares, in turn.
+    void* merged_ranks
+    int64_t* merged_counts
+    int64_t* merged_firsts
+    const int64_t* merged_groups
+
+cdef enum:
+    # A collision costs a mispredicted branch, so a table is kept sparse while that costs no cache.
+    SPARSE_SLOTS = 1 << 15
+    PROBES_PER_ITEM = 4  # beyond this average, the keys defeat the hash and the sort takes over
+
+
+cdef inline Py_ssize_t table_room(Py_ssize_t size) noexcept nogil:
+    return size // 8 if size < SPARSE_SLOTS else size // 4 if size == SPARSE_SLOTS else size // 2
+
+
+cdef inline Py_ssize_t table_size(double distinct) noexcept nogil:
+    cdef Py_ssize_t size = 256
+    while table_room(size) < distinct:
+        size *= 2
+    return size
+
+
+cdef inline Slot* probe(Table* table, int64_t rank, size_t at) noexcept nogil:
+    while table.slots[at].count and table.slots[at].rank != rank:
+        at = (at + 1) & (table.size - 1)
+        table.probes_left -= 1
+    return table.slots + at
+
+
+cdef inline void move_into_table(Table* table, int shift) noexcept nogil:
+    cdef Py_ssize_t i
+    memset(table.slots, 0, table.size * sizeof(Slot))
+    for i in range(table.outgrown_size):
+        if table.outgrown[i].count and table.probes_left > 0:
+            probe(table, table.outgrown[i].rank, mix_bits(table.outgrown[i].rank) >> shift)[0] = table.outgrown[i]
+
+
+cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
+    """Goes on until the share ends or the table is full. It may pass that mark by less than a batch."""
+    cdef Table* table = job.tables + share
+    cdef Py_ssize_t i, heads, first = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef int shift = 65 - bit_length(table.size)
+    cdef uint32_t[BATCH] homes
+    cdef int64_t[BATCH] unwanted
+    cdef int64_t* numbers = unwanted
+    cdef Slot* slots = table.slots
+    cdef Slot* slot
+    cdef Batch batch
+    cdef bint cold = table.size * <Py_ssize_t>sizeof(Slot) > L2_BYTES
+    if table.next >= stop:
+        return
+    move_into_table(table, shift)
+    while table.next < stop and table.used <= table_room(table.size) and table.probes_left > 0:
+        heads = min(<Py_ssize_t>BATCH, stop - table.next, table.size // 2)
+        read_batch(&job.source, &job.order, table.next, heads, &batch, ranks)
+        if job.inverse:
+            numbers = job.inverse + table.next
+        table.probes_left += PROBES_PER_ITEM * heads
+        for i in range(batch.heads):
+            homes[i] = mix_bits(ranks[i]) >> shift
+            if cold:
+                prefetch(slots + homes[i])
+        for i in range(batch.heads):
+            slot = slots + homes[i]
+            if (slot.rank != ranks[i]) | (slot.count == 0):
+                slot = probe(table, ranks[i], homes[i])
+                if slot.count == 0:
+                    slot.rank, slot.number = ranks[i], table.used
+                    if job.firsts:
+                        job.firsts[share][table.used] = table.next - first + head_offset(&batch, i)
+                    table.used += 1
+            slot.count += head_weight(&batch, i)
+            numbers[i] = slot.number
+        if job.inverse:
+            spread_over_runs(&batch, numbers)
+        table.next += heads
+
+
+cdef void empty_table(const Hashing* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
+    cdef const Table* table = job.tables + share
+    cdef Py_ssize_t i, filled, start = 0
+    cdef uint32_t[BATCH] occupied
+    cdef const Slot* slot
+    while start < table.size:
+        filled = 0
+        for i in range(start, min(table.size, start + BATCH)):
+            occupied[filled] = i
+            filled += table.slots[i].count != 0
+        for i in range(filled):
+            slot = table.slots + occupied[i]
+            (<rank_t*>job.merged_ranks)[table.merged_at + slot.number] = <rank_t>slot.rank
+            if job.merged_counts:
+                job.merged_counts[table.merged_at + slot.number] = slot.count
+        start += BATCH
+    if job.firsts:
+        for i in range(table.used):
+            job.merged_firsts[table.merged_at + i] = share * job.shares.size + job.firsts[share][i]
+
+
+cdef void renumber_share(const Hashing* job, Py_ssize_t share, void* _scratch) noexcept nogil:
+    cdef const Table* table = job.tables + share
+    cdef Py_ssize_t start = share * job.shares.size
+    gather_line(
+        <const char*>(job.merged_groups + table.merged_at), 8, table.used, job.inverse + start,
+        share_stop(&job.shares, share) - start, job.inverse + start,
+    )
+
+
+cdef cnp.ndarray grow_table(Hashing* job, Py_ssize_t share, double distinct):
+    """Gives a share an empty table for `distinct` ranks, and returns its memory."""
+    cdef Table* table = job.tables + share
+    table.outgrown, table.outgrown_size, table.size = table.slots, table.size, table_size(distinct)
+    cdef cnp.ndarray storage = new_array(table.size * (sizeof(Slot) + (sizeof(uint32_t) if job.firsts else 0)), 1)
+    table.slots = <Slot*>storage.data
+    if job.firsts:
+        if table.used:
+            memcpy(table.slots + table.size, job.firsts[share], table.used * sizeof(uint32_t))
+        job.firsts[share] = <uint32_t*>(table.slots + table.size)
+    return storage
+
+
+cdef list fill_tables(Hashing* job, double distinct, Py_ssize_t most_distinct, rank_t* _width):
+    """Returns the tables' memory, or None if a share has too many distinct ranks or collisions."""
+    cdef Py_ssize_t share, start, stop
+    cdef Table* table
+    cdef double projected
+    cdef list outgrown, tables = [grow_table(job, share, distinct) for share in range(job.shares.count)]
+    while True:
+        for_shares(<Task>fill_table[rank_t], job, &job.shares)
+        outgrown = []
+        for share in range(job.shares.count):
+            table, start, stop = job.tables + share, share * job.shares.size, share_stop(&job.shares, share)
+            if table.probes_left <= 0 or (table.next < stop and table.used > most_distinct):
+                return None
+            if table.next < stop:
+                projected = table.used * <double>(stop - start) / (table.next - start)
+                outgrown.append(tables[share])
+                tables[share] = grow_table(job, share, max(table.used + 1, min(projected, 3.0 * table.used)))
+        if not outgrown:
+            return tables
+
+
+cdef Groups group_by_hashing(
+    const Layout* source, const Order* order, double distinct, Py_ssize_t most_distinct, int wanted, Shares shares,
+    rank_t* _width,
+):
+    """None if the sort will do better."""
+    cdef int width = sizeof(rank_t)
+    cdef Hashing job
+    memset(&job, 0, sizeof(Hashing))
+    cdef cnp.ndarray headers = new_array(shares.count * (sizeof(Table) + sizeof(void*)), 1)
+    memset(headers.data, 0, len(headers))
+    job.source, job.order, job.shares, job.tables = source[0], order[0], shares, <Table*>headers.data
+    cdef Py_ssize_t share, merged = 0
+    for share in range(shares.count):
+        job.tables[share].next, job.tables[share].probes_left = share * shares.size, 16 * BATCH
+    if wanted & INDEX:
+        job.firsts = <uint32_t**>(job.tables + shares.count)
+    cdef Groups items = Groups()
+    items.allocate(wanted & INVERSE, 0, shares.total, width)
+    job.inverse = items.out.inverse
+    # A table smaller than this cannot take whole batches.
+    tables = fill_tables(&job, max(1.1 * distinct, min(BATCH // 4, shares.size // 32)), most_distinct, _width)
+    if tables is None:
+        return None
+
+    for share in range(shares.count):
+        job.tables[share].merged_at = merged
+        merged += job.tables[share].used
+    cdef Groups partial = Groups()
+    partial.allocate(VALUES | (wanted & (INDEX | COUNTS)), merged, 0, width)
+    job.merged_ranks, job.merged_firsts, job.merged_counts = partial.out.values, partial.out.index, partial.out.counts
+    for_shares(<Task>empty_table[rank_t], &job, &shares)
+    del tables
+
+    cdef Layout ranks = array_line(partial.values)
+    cdef Order identity = identity_order(width)
+    cdef OwnedPairs sorted = sort_flat(&ranks, &identity, wanted != VALUES, shares.threads, _width)
+    cdef Groups groups = group_sorted(sorted, mark_sorted(sorted, shares.threads), order, wanted, job.merged_counts)
+    if wanted & INDEX:
+        take(partial.index, groups.index, groups.index, shares.threads)
+    if wanted & INVERSE:
+        job.merged_groups = groups.out.inverse
+        for_shares(<Task>renumber_share, &job, &shares)
+        groups.inverse = items.inverse
+    return groups

@@ -1,0 +1,131 @@
+"""unique and unique_consecutive against a stable sort, on every back end and regime."""
+
+import itertools
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import DISTRIBUTIONS, DTYPES, ONE_PER_WIDTH, sample
+
+import fastsel
+from fastsel import _groups
+
+ALL_FLAGS = list(itertools.product([False, True], repeat=3))
+SOME_FLAGS = [(False, False, False), (False, True, False), (True, True, True)]
+REGIMES = ["auto", "in order", "counting", "bitmap", "hashing", "sorting"]
+
+
+@pytest.fixture(params=REGIMES)
+def regime(request, monkeypatch):
+    monkeypatch.setattr(_groups, "REGIME", request.param)
+
+
+def check(backend, a, flag_sets=SOME_FLAGS, name="unique", threads=None, **options):
+    expected = getattr(reference, name)(a, **options)
+    for flags in flag_sets:
+        result = getattr(backend, name)(a, *flags, threads=threads, **options)
+        values, *parts = result if any(flags) else [result]
+        reference.assert_same_values(values, expected[0])
+        for part, wanted in zip(parts, itertools.compress(expected[1:], flags), strict=True):
+            reference.assert_same_bits(part, wanted)
+    if backend.device:
+        reference.assert_same_bits(values, getattr(fastsel, name)(a, **options))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_flag_dtype_and_regime(backend, regime, dtype):
+    for distribution, equal_nan, ordered in [
+        ("special", True, True), ("special", False, True), ("special", False, False), ("walk", True, False),
+        ("bits", True, True), ("sorted", False, True),
+    ]:  # fmt: skip
+        check(backend, sample(distribution, dtype, 1300), ALL_FLAGS, equal_nan=equal_nan, sorted=ordered)
+
+
+def test_every_length(backend):
+    rng = np.random.default_rng(2)
+    for n in range(1100):
+        a = sample(DISTRIBUTIONS[n % 9], DTYPES[rng.integers(len(DTYPES))], n, seed=n)
+        check(backend, a, [ALL_FLAGS[n % 8]], name=["unique", "unique_consecutive"][n % 5 == 0])
+
+
+def large_inputs(n=150_001):
+    rng = np.random.default_rng(0)
+    wide = rng.integers(-(1 << 62), 1 << 62, n)
+    yield "narrow", rng.integers(-50, 50, n).astype(np.int32)
+    yield "as wide as long", rng.integers(0, 3 * n, n)
+    yield "few", rng.choice(wide[:700], n)
+    yield "some", rng.choice(wide[: n // 10], n)
+    yield "distinct", wide
+    yield "labels", np.repeat(rng.choice(wide[:300], n // 20), rng.integers(1, 40, n // 20))
+    yield "narrow labels", np.repeat(rng.integers(0, 900, n // 600, np.uint16), 600)
+    yield "zipf", rng.zipf(1.2, n)
+    yield "late outlier", np.append(rng.integers(0, 9, n), [1 << 40, 3])
+    yield "near outlier", np.append(rng.integers(0, 9, n), [2000, 3])
+    yield "jump", np.append(np.zeros(n, np.int64), wide[: n // 2])
+    yield "nearly sorted", np.append(np.arange(n) // 3, 5)
+    yield "mostly zero", np.where(rng.random(n) < 0.6, 0, rng.standard_normal(n)).astype(np.float32)
+    yield "mostly the top", np.where(rng.random(n) < 0.6, np.iinfo(np.int64).max, wide)
+    yield "shifted", rng.permutation(n) << 32
+
+
+@pytest.mark.parametrize("name", dict(large_inputs(1000)))
+def test_large_and_misleading_inputs(backend, regime, name):
+    a = dict(large_inputs())[name]
+    check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=2 + len(name) % 3)
+
+
+def test_keys_that_defeat_the_hash(backend, regime):
+    """These all have one home slot. A table that kept probing would need 10**10 steps."""
+    mixed = np.arange(150_000, dtype=np.uint64) * np.uint64(pow(0xD6E8FEB86659FD93, -1, 1 << 64))
+    keys = (mixed ^ mixed >> np.uint64(32)) * np.uint64(pow(0x9E3779B97F4A7C15, -1, 1 << 64))
+    check(backend, np.tile(keys if backend.device else keys.view(np.int64), 2), [(True, True, True)])
+
+
+@pytest.mark.parametrize("name", ["unique", "unique_consecutive"])
+@pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8", "m8[s]", bool], ids=str)
+@pytest.mark.parametrize("columns", [1, 3, 9, 150])
+def test_rows(backend, name, dtype, columns):
+    rng = np.random.default_rng(columns)
+    for distribution, equal_nan in [("special", True), ("special", False), ("bits", True), ("walk", True)]:
+        pool = sample(distribution, dtype, (60, columns))
+        for row in range(1, 60, 2):  # pairs of rows that differ only from some column on
+            shared = rng.integers(columns)
+            pool[row, :shared] = pool[row - 1, :shared]
+        a = np.repeat(pool[rng.integers(0, 60, 400)], 2, axis=0)
+        check(backend, a, name=name, axis=0, equal_nan=equal_nan)
+    check(backend, a.T, name=name, axis=1)
+    check(backend, a, axis=0, sorted=False)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "f4", "f8"])
+def test_many_voxels(backend, dtype):
+    check(backend, np.random.default_rng(0).integers(-20, 20, (90_000, 3)).astype(dtype), axis=0, threads=3)
+
+
+@pytest.mark.parametrize("distribution", ["walk", "constant", "special"])
+def test_long_runs(backend, distribution):
+    a = np.repeat(sample(distribution, "f4", 300), np.random.default_rng(0).zipf(1.5, 300).clip(0, 70_000))
+    for equal_nan in (True, False):
+        check(backend, a, ALL_FLAGS, name="unique_consecutive", equal_nan=equal_nan, threads=3)
+    reference.assert_same_bits(backend.unique_consecutive(a), reference.unique_consecutive(a)[0])
+
+
+@given(st.data())
+def test_random_layouts(backend, data):
+    shape = data.draw(st.lists(st.integers(0, 9), max_size=5))
+    a = sample(data.draw(st.sampled_from(["few", "special", "walk"])), data.draw(st.sampled_from(DTYPES)), shape)
+    a = a[(*(slice(None, None, data.draw(st.sampled_from([1, 1, -1, 2]))) for _ in shape), ...)]
+    a = a.transpose(data.draw(st.permutations(range(a.ndim))))
+    axis = data.draw(st.none() | st.integers(-a.ndim, a.ndim - 1)) if shape else None
+    options = {"axis": axis, "equal_nan": data.draw(st.booleans())}
+    flags = [data.draw(st.sampled_from(ALL_FLAGS))]
+    check(backend, a, flags, sorted=data.draw(st.booleans()), **options)
+    check(backend, a, flags, name="unique_consecutive", **options)
+
+
+def test_large_strided_layouts(backend, regime):
+    a = sample("walk", "i4", (37, 41, 43))
+    for variant in (np.asfortranarray(a), a[1:, 1:, 1:], a.reshape(-1)[::-3], a.astype(">i4")):
+        check(backend, variant, threads=3)
