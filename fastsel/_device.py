@@ -10,8 +10,8 @@ import numpy as np
 from ._host import NUMPY, HostSite, check_dense_tensor
 from ._keys import BFLOAT16
 from ._sites import is_on_device, is_tensor
-from .gpu import driver, top_k
-from .gpu.array import DeviceArray
+from .gpu import columns, driver, reduce, runs, segments, top_k, unique
+from .gpu.array import DeviceArray, c_strides
 from .gpu.queue import LEGACY_DEFAULT_STREAM, Queue
 
 _Shape = tuple[int, ...]
@@ -49,7 +49,11 @@ class DeviceSite(Queue):
     """What all GPU calls share. It has the same methods as HostSite."""
 
     on_host = False
-    top_k = top_k.top_k
+    # The back end's functions take a queue first, so they serve as methods.
+    top_k, segment_top_k = top_k.top_k, segments.segment_top_k
+    unique, runs, reduce_by_key = unique.unique, runs.runs, reduce.reduce_by_key
+    pack, unpack, take, put_numbers = columns.pack, columns.unpack, columns.take, columns.put_numbers
+    column_ranges, first_difference = columns.column_ranges, columns.first_difference
 
     @property
     def backend(self) -> "DeviceSite":
@@ -163,7 +167,13 @@ class TorchSite(DeviceSite):
         return DeviceArray(tensor.data_ptr(), shape, None, dtype, tensor, self.device.ordinal)
 
     def give(self, array: DeviceArray) -> Any:
-        return array.owner
+        """A result covers all of the tensor that `empty` made, but may see it otherwise."""
+        tensor, dtype = array.owner, _torch_dtype(array.dtype)
+        if tensor.dtype is not dtype:
+            tensor = tensor.view(dtype)
+        if tensor.shape == array.shape and array.strides == c_strides(array.shape, array.dtype.itemsize):
+            return tensor
+        return tensor.as_strided(array.shape, [stride // array.dtype.itemsize for stride in array.strides])
 
 
 class CupySite(DeviceSite):
@@ -185,7 +195,7 @@ class CupySite(DeviceSite):
         return DeviceArray(array.data.ptr, shape, None, dtype, array, self.device.ordinal)
 
     def give(self, array: DeviceArray) -> Any:
-        return array.owner
+        return self.cupy.ndarray(array.shape, array.dtype, array.owner.data, array.strides)
 
 
 class _Result:
@@ -228,7 +238,7 @@ class ForeignSite(DeviceSite):
 
 class PycudaSite(ForeignSite):
     def give(self, array: DeviceArray) -> Any:
-        return sys.modules["pycuda.gpuarray"].GPUArray(array.shape, array.dtype, gpudata=array.pointer, base=array)
+        return sys.modules["pycuda.gpuarray"].GPUArray(array.shape, array.dtype, gpudata=array.pointer, base=array, strides=array.strides)
 
 
 def open_device_site(x: Any, ordinal: int | None) -> DeviceSite:

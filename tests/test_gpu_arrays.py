@@ -31,12 +31,24 @@ def test_cupy():
     assert_array_equal(out[1].get(), EXPECTED[1])
 
 
+def test_cupy_unique_and_coalesce():
+    cupy = pytest.importorskip("cupy")
+    for axis in (None, 1):
+        results = fastsel.unique(cupy.asarray(ROWS).T, False, True, True, axis)
+        values, _, *others = reference.unique(ROWS.T, axis)
+        for actual, expected in zip(results, (values, *others)):
+            assert_array_equal(actual.get(), expected)
+    merged, sums = fastsel.coalesce(cupy.asarray([[1, 0, 1]]), cupy.asarray([1j, 2, 3]), (2,))
+    assert (merged.tolist(), sums.tolist()) == ([[0, 1]], [2, 3 + 1j])
+
+
 def test_jax():
     jnp = pytest.importorskip("jax.numpy")
     values, indices = fastsel.top_k(jnp.asarray(ROWS), 30)
     assert_array_equal(np.asarray(jnp.from_dlpack(values)), EXPECTED[0])
     assert_array_equal(torch.from_dlpack(indices).cpu(), EXPECTED[1])
     assert_array_equal(torch.as_tensor(indices, device="cuda").cpu(), EXPECTED[1])
+    assert_array_equal(torch.from_dlpack(fastsel.unique(jnp.asarray(ROWS))).cpu(), np.unique(ROWS))
     halves = fastsel.top_k(jnp.asarray([1, 3, 2], jnp.bfloat16), 2).values
     assert (torch.from_dlpack(halves).dtype, torch.from_dlpack(halves).tolist()) == (torch.bfloat16, [3, 2])
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from fastsel.gpu import modules, sort, top_k_plan
+from fastsel.gpu import columns, modules, reduce, runs, segments, sort, top_k_plan, unique
 
 SHARED_BYTES = {"sm_75": 64 << 10, "sm_90": 227 << 10}
 
@@ -15,9 +15,12 @@ def variants(shared_limit):
     for width in (1, 2, 4, 8):
         yield modules.copy_module(width)
         for rows, n, k in [(999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
-            yield top_k_plan.plan_top_k(rows, n, k, width, False, "auto", 132, shared_limit).module
-    for entry_bytes in (4, 8, 16):
-        yield sort.sort_module(entry_bytes, shared_limit)
+            yield top_k_plan.plan_top_k(rows, n, k, width, False, "auto", 132, shared_limit, n).module
+        entry_bytes = {1: 4, 2: 8, 4: 8, 8: 16}[width]
+        yield from (sort.sort_module(entry_bytes, width, shared_limit), runs.runs_module(width, entry_bytes))
+        yield unique.table_module(width)
+    yield from (reduce.reduce_module(accumulator, 8 << accumulator % 2) for accumulator in range(3))
+    yield from (columns.MODULE, segments.MODULE)
 
 
 VARIANTS = [(card, variant) for card, limit in SHARED_BYTES.items() for variant in variants(limit)]

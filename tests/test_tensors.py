@@ -80,3 +80,51 @@ def test_unreadable_tensors_are_refused(home):
         fastsel.top_k(torch.zeros(3, device=home, dtype=torch.float8_e5m2), 1)
     with pytest.raises(TypeError, match="meta"):
         fastsel.top_k(torch.zeros(3, device="meta"), 1)
+
+
+def assert_tensors_equal(results, expected, home):
+    for tensor, array in zip(results, expected, strict=True):
+        assert tensor.device.type == home
+        assert_array_equal(tensor.cpu().numpy(), array, strict=True)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 2])
+def test_unique_returns_tensors(home, axis):
+    a = sample("special", "f4", (40, 3, 50))
+    for view in (lambda x: x, lambda x: x.swapaxes(0, 2), lambda x: x[1:, :, ::2]):
+        tensor = view(torch.tensor(a, device=home))
+        for options in ({}, {"sorted": False}, {"equal_nan": False}):
+            expected = reference.unique(view(a), axis, **options)
+            assert_tensors_equal(fastsel.unique(tensor, True, True, True, axis, **options), expected, home)
+            assert_tensors_equal(fastsel.unique(tensor, False, True, False, axis, **options), expected[::2], home)
+        expected = reference.unique_consecutive(view(a), axis)
+        assert_tensors_equal(fastsel.unique_consecutive(tensor, True, True, True, axis), expected, home)
+
+
+def test_bfloat16_tensors_stay_bfloat16(home):
+    values, indices = torch.tensor([3, 1, 3], dtype=torch.bfloat16, device=home), torch.tensor([[1, 0, 1]], device=home)
+    for result, expected in [
+        (fastsel.unique(values), [1, 3]),
+        (fastsel.unique(values[:, None], axis=0), [[1], [3]]),
+        (fastsel.coalesce(indices, values, (2,)).values, [1, 6]),
+        (fastsel.coalesce(indices, values, (2,), reduce="last").values, [1, 3]),
+        (fastsel.segment_top_k(values, [0, 2, 3], 1).values, [3, 3]),
+    ]:
+        assert (result.dtype, result.device.type, result.tolist()) == (torch.bfloat16, home, expected)
+
+
+def test_sparse_functions_return_tensors(home):
+    points = torch.tensor([[1, 2], [0, 1], [1, 2]], device=home)
+    flat = fastsel.flatten_indices(points.T, (2, 3))
+    assert_tensors_equal([flat, fastsel.unflatten_indices(flat, (2, 3))], [[5, 1, 5], [[1, 0, 1], [2, 1, 2]]], home)
+    values = torch.tensor([[1j, 2], [3, 4], [5j, 6]], dtype=torch.complex128, device=home)
+    merged = fastsel.coalesce(points.unbind(1), values, (2, 3), reduce="prod")
+    assert_tensors_equal(merged, [[[0, 1], [1, 2]], [[3 + 0j, 4], [-5, 12]]], home)
+    with pytest.raises(ValueError, match=r"entry 0 of indices is \(1, 2\)"):
+        fastsel.flatten_indices(points.T, (2, 2))
+
+
+def test_segment_values_carry_the_gradient(home):
+    values = torch.tensor([1.0, 5.0, 3.0], device=home, requires_grad=True)
+    fastsel.segment_top_k(values, torch.tensor([0, 2, 3], device=home), 1).values.sum().backward()
+    assert values.grad.tolist() == [0, 1, 1]

@@ -92,7 +92,8 @@ DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep
     // A bin and 16 more bits of each entry, as a fixed-point number.
     const int excess = bit_length(Entry(high - low)) - bit_length(u32(BINS - 1));
     const int down = greatest(0, excess - 16), up = 16 - greatest(0, excess) + down;
-    auto position = [&](Entry entry) { return u32((entry - low) >> down) << up; };
+    // The bound holds already, unless the input changed while it was being sorted.
+    auto position = [&](Entry entry) { return least(u32((entry - low) >> down) << up, (BINS << 16) - 1u); };
 
     u32 tags[SLOTS];
 #pragma unroll

@@ -1,4 +1,4 @@
-// Copies an array of any strides into C order.
+// Moves items: from any strides into C order, and by arrays of positions.
 #include "common.cuh"
 
 constexpr int MOST_DIMS = 32;
@@ -25,4 +25,23 @@ KERNEL(copy_to_c_order, Copy) {
         const i64 offset = p.size >> 32 ? offset_of(p, u64(i)) : offset_of(p, u32(i));
         p.target[i] = *reinterpret_cast<const Unsigned<ITEM_BYTES>*>(p.source + offset);
     }
+}
+
+struct Gather {
+    const char* source;
+    const i64* index;
+    Unsigned<ITEM_BYTES>* target;  // may be `index`
+    i64 rows, columns, stride, column_stride, first;
+};
+
+KERNEL(take_rows, Gather) {
+    for (i64 i = grid_thread(); i < p.rows * p.columns; i += grid_threads()) {
+        const i64 row = p.columns == 1 ? i : i / p.columns;
+        const char* item = p.source + p.index[row] * p.stride + (i - row * p.columns) * p.column_stride;
+        p.target[i] = *reinterpret_cast<const Unsigned<ITEM_BYTES>*>(item);
+    }
+}
+
+KERNEL(put_numbers, Gather) {
+    for (i64 i = grid_thread(); i < p.rows; i += grid_threads()) p.target[p.index[i]] = p.first + i;
 }

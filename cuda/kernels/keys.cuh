@@ -35,7 +35,7 @@ struct Order {  // every field is aligned as a Key
 };
 
 // 64-bit index arithmetic costs as much as the keys do, so it is compiled only for rows that need it.
-#if LONG_ROWS
+#if defined(LONG_ROWS) && LONG_ROWS
 using Index = i64;
 #else
 using Index = int;

@@ -4,6 +4,7 @@
 // block sorts each leaf. An entry that repeats as a splitter gets a leaf to itself, which needs no
 // sorting. A leaf that is too long for shared memory is sorted in place, more slowly.
 #include "block_sort.cuh"
+#include "entries.cuh"
 
 constexpr int MOST_FAN = THREADS;
 
@@ -18,7 +19,18 @@ struct Sort {
     i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`
     i64 blocks_per_row;
     i64 skip, keep;  // only slots `skip` to `keep` need to come out right
+    const char* items;  // if not null, the one row is made from these, and `source` is not read
+    i64 item_stride;
+    Packing packing;
 
+    DEVICE Entry entry_of_item(i64 at) const {
+        return packing.entry(*reinterpret_cast<const Item*>(items + at * item_stride), at);
+    }
+    DEVICE void hold(i64 row, i64 start, int count, Entry (&own)[SLOTS]) const {
+        if (!items) return hold_entries(source + row * stride + start, count, own);
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++) own[i] = entry_of_item(start + least<int>(i * THREADS + threadIdx.x, count - 1));
+    }
     DEVICE i64 length(i64 row) const { return lengths ? least(i64(lengths[row]), stride) : stride; }
     DEVICE i64 start(i64 row, i64 leaf) const {
         return leaf == 0 ? 0 : leaf == leaves ? length(row) : bounds[row * (leaves + 1) + leaf];
@@ -44,7 +56,8 @@ KERNEL(sample_rows, Sort) {
     const i64 samples = p.leaves * p.oversampling;
     for (i64 i = grid_thread(); i < p.rows * samples; i += grid_threads()) {
         const i64 row = i / samples, length = p.length(row);
-        p.target[i] = length ? p.source[row * p.stride + random_below(i, length)] : 0;
+        const i64 at = random_below(i, length);
+        p.target[i] = p.items ? p.entry_of_item(at) : length ? p.source[row * p.stride + at] : 0;
     }
 }
 
@@ -97,7 +110,7 @@ KERNEL(count_parts, Sort) {
             const int count = least(i64(CAPACITY), stop - start);
             Entry own[SLOTS];
             int parts[SLOTS];
-            hold_entries(p.source + row * p.stride + start, count, own);
+            p.hold(row, start, count, own);
             find_parts(p, own, depth, parts);
 #pragma unroll
             for (int i = 0; i < SLOTS; i++)
@@ -131,7 +144,7 @@ KERNEL(scatter_parts, Sort) {
             const int count = least(i64(CAPACITY), stop - start);
             Entry own[SLOTS];
             int parts[SLOTS];
-            hold_entries(p.source + row * p.stride + start, count, own);
+            p.hold(row, start, count, own);
             find_parts(p, own, depth, parts);
 #pragma unroll
             for (int i = 0; i < SLOTS; i++)
@@ -155,26 +168,28 @@ KERNEL(scatter_parts, Sort) {
 #pragma unroll
             for (int i = 0; i < SLOTS; i++) {
                 const int slot = i * THREADS + threadIdx.x;
-                if (slot < count) p.target[space.offsets[space.staged_parts[slot]] + slot] = space.staged[slot];
+                if (slot >= count) break;
+                // The counts are stale if the items are being written to.
+                p.target[least(space.offsets[space.staged_parts[slot]] + slot, p.rows * p.stride - 1)] = space.staged[slot];
             }
             __syncthreads();
         }
     });
 }
 
-// In place, in `target`.
+// In place, unless the only leaf is made from items.
 KERNEL(sort_leaves, Sort) {
     SortSpace& space = shared<SortSpace>();
     const i64 row = blockIdx.x / u32(p.leaves), leaf = blockIdx.x % u32(p.leaves);
     const i64 start = p.start(row, leaf), count = p.start(row, leaf + 1) - start;
-    if (count < 2 || start >= p.keep || start + count <= p.skip) return;
+    if (count == 0 || start >= p.keep || start + count <= p.skip) return;
     Entry* entries = p.target + row * p.stride + start;
     const bool first = leaf == 0, last = leaf + 1 == p.leaves;
     const Entry low = p.splitter(row, leaf), high = last ? NO_ENTRY : p.splitter(row, leaf + 1) - 1;
     if (low == high) return;
     if (count > CAPACITY) return bitonic_sort(entries, count);
     Entry own[SLOTS];
-    hold_entries(entries, count, own);
+    p.hold(row, start, count, own);
     sort_held<false>(space, own, count, count, first || last ? NO_ENTRY : low, first || last ? 0 : high);
     for (int slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = space.entries[slot];
 }

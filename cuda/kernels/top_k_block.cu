@@ -79,8 +79,8 @@ DEVICE void keep_best(int k, Entry& limit) {
 }
 
 DEVICE void write_held(const Row& row, int count) {
-    sort_distinct(count, row.p.k);
-    for (int slot = threadIdx.x; slot < row.p.k; slot += THREADS)
+    sort_distinct(count, row.k);
+    for (int slot = threadIdx.x; slot < row.k; slot += THREADS)
         row.write(slot, slot < count ? shared<SortSpace>().entries[slot] : NO_ENTRY);
 }
 
@@ -97,7 +97,7 @@ KERNEL(top_k_block, TopK) {
     while (true) {
         hold_count(0);
         const int count = filter_vectors(row, 0, stop, limit, [&] { keep_best(p.k, limit); });
-        if (count >= p.k || limit == NO_ENTRY) return write_held(row, count);
+        if (count >= row.k || limit == NO_ENTRY) return write_held(row, count);
         limit = NO_ENTRY, stop = row.items.vectors();
     }
 }

@@ -11,7 +11,7 @@ KERNEL(guess_limit, TopK) {
         Item items[SLOTS];
 #pragma unroll
         for (int i = 0; i < SLOTS; i++) {
-            drawn[i] = random_below(grid_thread() << 16 | least(first + i, int(p.sample_rounds) - 1), p.length);
+            drawn[i] = random_below(grid_thread() << 16 | least(first + i, int(p.sample_rounds) - 1), row.items.length);
             items[i] = row.items[drawn[i]];
         }
 #pragma unroll
@@ -32,14 +32,14 @@ __device__ __noinline__ Entry radix_select(const TopK& p, i64 number) {
     u64* counts = reinterpret_cast<u64*>(shared<SortSpace>().entries);
     static_assert(DIGITS * sizeof(u64) <= sizeof(SortSpace::entries));
     Entry prefix = 0;
-    u64 wanted = p.k;
+    u64 wanted = row.k;
     for (int unknown = 8 * ITEM_BYTES + p.index_bits; unknown > 0;) {
         const int shift = greatest(0, unknown - DIGIT_BITS);
         const Entry span = NO_ENTRY >> (8 * ENTRY_BYTES - unknown);
         for (int digit = threadIdx.x; digit < DIGITS; digit += THREADS) counts[digit] = 0;
         __syncthreads();
 #pragma unroll 4
-        for (i64 index = threadIdx.x; index < p.length; index += THREADS) {
+        for (i64 index = threadIdx.x; index < row.items.length; index += THREADS) {
             const Entry entry = row.entry_at(index);
             if (entry != NO_ENTRY && entry - prefix <= span) atomicAdd(&counts[u32((entry - prefix) >> shift)], 1ull);
         }
@@ -79,7 +79,7 @@ KERNEL(filter_candidates, TopK) {
         if (repairing) break;
         if (!is_last_block(&p.states[number].arrivals, p.blocks_per_row)) return;
         const i64 passed = *static_cast<volatile u64*>(&p.candidate_counts[number]);
-        if (passed <= p.candidate_slots && (passed >= p.k || limit == NO_ENTRY)) return;
+        if (passed <= p.candidate_slots && (passed >= row.k || limit == NO_ENTRY)) return;
         limit = radix_select(p, number), start = 0, stop = vectors;
         if (threadIdx.x == 0) p.candidate_counts[number] = 0;
     }
@@ -92,6 +92,6 @@ KERNEL(write_candidates, TopK) {
     const i64 number = blockIdx.x % u32(p.rows), count = p.candidate_counts[number];
     const Row row(p, number);
     const i64 step = i64(gridDim.x / u32(p.rows)) * THREADS;
-    for (i64 slot = i64(blockIdx.x / u32(p.rows)) * THREADS + threadIdx.x; slot < p.k; slot += step)
+    for (i64 slot = i64(blockIdx.x / u32(p.rows)) * THREADS + threadIdx.x; slot < row.k; slot += step)
         row.write(slot, slot < count ? p.candidates[number * p.candidate_slots + slot] : NO_ENTRY);
 }

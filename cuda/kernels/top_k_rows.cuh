@@ -20,11 +20,12 @@ struct RowState {  // of a row that several blocks share
 struct TopK {
     const char *source, *mask;  // the mask may be null
     char *values, *indices;
+    const i64 *listed, *offsets, *result_offsets;  // null, unless the rows are ragged
     Entry* candidates;  // (row, candidate_slots)
     u64* candidate_counts;
     RowState* states;
     Strides source_strides, mask_strides, value_strides, index_strides;
-    i64 rows, inner, length, k;
+    i64 rows, inner, length, k;  // for ragged rows, the most that any has
     i64 index_bits, index_bytes;
     Order order;
     // The limit is the `sample_rank`-th least of the threads' minima over `sample_rounds` draws each.
@@ -35,19 +36,23 @@ struct TopK {
 
 struct Row {
     const TopK& p;
-    i64 outer, inner;
+    i64 outer, inner, result_inner;  // a ragged row's offsets take the place of its inner number
+    Index k;
     Items items;
 
     DEVICE Row(const TopK& p, i64 row)
         : p(p),
           outer(p.inner == p.rows ? 0 : row / p.inner),
-          inner(row - outer * p.inner),
-          items(p.source + offset(p.source_strides), p.source_strides.along, p.length) {}
+          inner(p.listed ? p.offsets[p.listed[row]] : row - outer * p.inner),
+          result_inner(p.listed ? p.result_offsets[p.listed[row]] : inner),
+          k(p.listed ? p.result_offsets[p.listed[row] + 1] - result_inner : p.k),
+          items(p.source + offset(p.source_strides, inner), p.source_strides.along,
+                p.listed ? p.offsets[p.listed[row] + 1] - inner : p.length) {}
 
-    DEVICE i64 offset(const Strides& strides) const { return outer * strides.outer + inner * strides.inner; }
+    DEVICE i64 offset(const Strides& strides, i64 number) const { return outer * strides.outer + number * strides.inner; }
 
     DEVICE bool competes(Index index) const {
-        return items.has(index) && (!p.mask || p.mask[offset(p.mask_strides) + index * p.mask_strides.along]);
+        return items.has(index) && (!p.mask || p.mask[offset(p.mask_strides, inner) + index * p.mask_strides.along]);
     }
     DEVICE Entry entry(Key key, Index index) const { return Entry(key >> KEY_PADDING) << INDEX_BITS | u64(index); }
     DEVICE Entry entry_at(Index index) const {
@@ -63,9 +68,9 @@ struct Row {
             index = index_of(entry);
             value = p.order.is_shared(key_of(entry)) ? items[index] : p.order.item(key_of(entry));
         }
-        *reinterpret_cast<Item*>(p.values + offset(p.value_strides) + slot * p.value_strides.along) = value;
-        char* index_at = p.indices + offset(p.index_strides) + slot * p.index_strides.along;
-        if (p.index_bytes == 8) *reinterpret_cast<i64*>(index_at) = index;
+        *reinterpret_cast<Item*>(p.values + offset(p.value_strides, result_inner) + slot * p.value_strides.along) = value;
+        char* index_at = p.indices + offset(p.index_strides, result_inner) + slot * p.index_strides.along;
+        if (p.index_bytes == 8) *reinterpret_cast<i64*>(index_at) = index + (p.listed ? inner : 0);
         else *reinterpret_cast<int*>(index_at) = int(index);
     }
 };

@@ -28,7 +28,7 @@ KERNEL(top_k_thread, TopK) {
     }
 #pragma unroll
     for (int i = 0; i < HELD; i++)
-        if (i < p.k) row.write(i, best[i]);
+        if (i < row.k) row.write(i, best[i]);
 }
 
 DEVICE Key warp_sort(Key key) {
@@ -50,7 +50,7 @@ KERNEL(top_k_warp, TopK) {
     const i64 number = i64(blockIdx.x) * WARPS + warp();
     if (number >= p.rows) return;
     const Row row(p, number);
-    const int k = p.k, length = p.length;
+    const int k = row.k, length = row.items.length;
 
     Key keys[HELD], minimum = TOP_KEY;
     u32 competing = ALL_LANES;

@@ -1,5 +1,6 @@
 """Arrays in device memory."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -81,9 +82,31 @@ class DeviceArray:
         """Of a contiguous array."""
         return self.restride(shape, None)
 
-    def __getitem__(self, index: tuple[int, ...]) -> "DeviceArray":
-        offset = sum(i * stride for i, stride in zip(index, self.strides))
-        return self.restride(self.shape[len(index) :], self.strides[len(index) :], offset)
+    def transpose(self, order: Sequence[int]) -> "DeviceArray":
+        return self.restride(tuple([self.shape[dim] for dim in order]), tuple([self.strides[dim] for dim in order]))
+
+    def view(self, dtype: "np.dtype[Any]") -> "DeviceArray":
+        """A dtype of another size needs a contiguous array, and changes its last dimension."""
+        shape, strides = self.shape, self.strides
+        if dtype.itemsize != self.dtype.itemsize:
+            shape = (*shape[:-1], shape[-1] * self.dtype.itemsize // dtype.itemsize)
+            strides = c_strides(shape, dtype.itemsize)
+        return DeviceArray(self.pointer, shape, strides, dtype, self.owner, self.ordinal)
+
+    def __getitem__(self, index: Any) -> "DeviceArray":
+        """Takes integers, slices, None and a final ellipsis, as NumPy does."""
+        dims, kept, offset = list(zip(self.shape, self.strides)), [], 0
+        for part in index if isinstance(index, tuple) else (index,):
+            if part is None:
+                kept.append((1, 0))
+            elif part is not ...:
+                size, stride = dims.pop(0)
+                chosen = range(size)[part]
+                if isinstance(chosen, range):
+                    kept.append((len(chosen), stride * chosen.step))
+                offset += stride * (chosen.start if isinstance(chosen, range) else chosen)
+        kept += dims
+        return self.restride(tuple([size for size, _ in kept]), tuple([stride for _, stride in kept]), offset)
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device='cuda:{self.ordinal}')"

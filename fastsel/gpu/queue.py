@@ -1,5 +1,6 @@
 """One call's use of a GPU: its context, its stream, its memory and its launches."""
 
+from ctypes import addressof, c_uint64
 from functools import cache
 from math import prod
 from typing import Any
@@ -83,6 +84,18 @@ class Queue:
 
     def fill(self, pointer: int, byte: int, size: int) -> None:
         driver.fill(pointer, byte, size, self.stream)
+
+    def zeros(self, size: int) -> tuple[int, Any]:
+        pointer, owner = self.allocate(size)
+        self.fill(pointer, 0, size)
+        return pointer, owner
+
+    def read_words(self, pointer: int, count: int) -> list[int]:
+        """Waits for the stream."""
+        words = (c_uint64 * count)()
+        driver.copy(addressof(words), pointer, 8 * count, self.stream)
+        driver.synchronize(self.stream)
+        return list(words)
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
         """Keeps the order of the dimensions in memory, so that Fortran arrays need no transposition."""

@@ -64,7 +64,7 @@ def _sample_rank(expected: float, sigmas: float, threads: int) -> int:
     return ceil(-threads * expm1(-drawn / threads)) if drawn <= 1.2 * threads else 0
 
 
-def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool) -> Plan:
+def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool, shortest: int) -> Plan:
     if not limited or n <= max(1.5 * k, threads):
         return Plan("block", variant, rows)
     if (n * width <= _FOLDED_ROW_BYTES or 64 * k <= threads) and k <= 0.7 * min(threads, n * width // 16):
@@ -73,8 +73,8 @@ def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Mo
     plan = Plan("block", variant, rows)
     for rounds in (1, 2, 4, 8, 16):
         drawn = rounds * threads * 16 // width
-        rank = _sample_rank(k * drawn / n, _BLOCK_SIGMAS, threads)
-        if not rank or drawn > n or (rounds > 1 and 8 * drawn > n):
+        rank = _sample_rank(k * drawn / shortest, _BLOCK_SIGMAS, threads)
+        if not rank or drawn > shortest or (rounds > 1 and 8 * drawn > n):
             break
         plan = Plan("block", variant, rows, rounds, rank)
         if rank * n / drawn <= 1.2 * k + 2 * threads:
@@ -82,10 +82,10 @@ def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Mo
     return plan
 
 
-def _plan_grid(rows: int, n: int, k: int, width: int, multiprocessors: int, variant: Module, limited: bool) -> Plan:
+def _plan_grid(rows: int, n: int, k: int, width: int, multiprocessors: int, variant: Module, limited: bool, shortest: int) -> Plan:
     threads = variant.threads
-    rounds = max(1, min(32, n // (64 * threads), int(0.6 * n / k)))
-    rank = _sample_rank(k * rounds * threads / n, _GRID_SIGMAS, threads) if limited else 0
+    rounds = max(1, min(32, n // (64 * threads), int(0.6 * shortest / k)))
+    rank = _sample_rank(k * rounds * threads / shortest, _GRID_SIGMAS, threads) if limited else 0
     slots = n
     if rank:
         most_minima = rank + _GRID_SIGMAS * sqrt(rank) + _GRID_SIGMAS**2 / 2
@@ -97,9 +97,13 @@ def _plan_grid(rows: int, n: int, k: int, width: int, multiprocessors: int, vari
 
 
 def plan_top_k(
-    rows: int, n: int, k: int, width: int, adjacent: bool, method: str, multiprocessors: int, shared_limit: int
+    rows: int, n: int, k: int, width: int, adjacent: bool, method: str, multiprocessors: int, shared_limit: int,
+    shortest: int,
 ) -> Plan:
-    """`adjacent` says that neighbouring rows lie closer in memory than a row's own items."""
+    """`adjacent` says that neighbouring rows lie closer in memory than a row's own items.
+
+    Ragged rows have lengths from `shortest` to `n`.
+    """
     if method == "heap":
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
     entry_bytes = _entry_bytes(n, width)
@@ -122,9 +126,9 @@ def plan_top_k(
         threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
         if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
             threads = max(threads, _power_of_two(2 * k))
-        return _plan_block(rows, n, k, width, threads, filter_module("top_k_block", threads, n, width), limited)
+        return _plan_block(rows, n, k, width, threads, filter_module("top_k_block", threads, n, width), limited, shortest)
 
     variant = filter_module("top_k_grid", min(most_threads, _GUESS_THREADS), n, width)
     finisher = filter_module("top_k_block", most_threads, n, width) if fits and limited else None
-    plan = _plan_grid(rows, n, k, width, multiprocessors, variant, limited)
+    plan = _plan_grid(rows, n, k, width, multiprocessors, variant, limited, shortest)
     return plan._replace(finisher=finisher, entry_bytes=entry_bytes)

@@ -1,5 +1,6 @@
 // Enough of CUDA for fastsel's kernels. Blocks run one after another, and each thread is a
 // coroutine that runs until its next barrier or warp operation.
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -111,6 +112,12 @@ static unsigned __ballot_sync(unsigned, bool condition) {
     const unsigned long long* votes = emulator::exchange(condition);
     unsigned bits = 0;
     for (int lane = 0; lane < 32; lane++) bits |= votes[lane] << lane;
+    return bits;
+}
+static unsigned __match_any_sync(unsigned, unsigned value) {
+    const unsigned long long* values = emulator::exchange(value);
+    unsigned bits = 0;
+    for (int lane = 0; lane < 32; lane++) bits |= unsigned(values[lane] == value) << lane;
     return bits;
 }
 static bool __any_sync(unsigned, bool condition) { return __ballot_sync(0, condition); }

@@ -1,0 +1,148 @@
+// Columns of any dtype: to mixed-radix keys and back, their ranges, and where rows first differ.
+// Widths are known only at run time, so every item is read into the top of a 64-bit key.
+#define ITEM_BYTES 8
+#include "keys.cuh"
+
+constexpr int MOST_DIGITS = 16;  // in one launch; further launches go on from the keys so far
+constexpr int IN_FLIGHT = 4;
+
+struct Column {
+    char* data;
+    i64 stride, width;
+    Order order;
+
+    DEVICE int padding() const { return 64 - 8 * width; }
+    DEVICE u64 key(u64 bits) const { return order.key(bits << padding()) >> padding(); }
+    DEVICE u64 item(u64 key) const { return order.canonical_item(key << padding()) >> padding(); }
+
+    template <typename T> DEVICE T& as(i64 offset) const { return *reinterpret_cast<T*>(data + offset); }
+    DEVICE u64 load(i64 offset) const {
+        return width == 8 ? as<u64>(offset) : width == 4 ? as<u32>(offset) : width == 2 ? as<u16>(offset) : as<u8>(offset);
+    }
+    DEVICE void store(i64 offset, u64 bits) const {
+        if (width == 8) as<u64>(offset) = bits;
+        else if (width == 4) as<u32>(offset) = bits;
+        else if (width == 2) as<u16>(offset) = bits;
+        else as<u8>(offset) = bits;
+    }
+    // The rows of this thread in the tile at `first`, the last one repeated past the end.
+    template <typename T> DEVICE void load_as(i64 first, i64 rows, i64 offset, u64 (&bits)[IN_FLIGHT]) const {
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) bits[i] = as<T>(offset + least(first + i * THREADS, rows - 1) * stride);
+    }
+    DEVICE void load_tile(i64 first, i64 rows, u64 (&bits)[IN_FLIGHT], i64 offset = 0) const {
+        if (width == 8) load_as<u64>(first, rows, offset, bits);
+        else if (width == 4) load_as<u32>(first, rows, offset, bits);
+        else if (width == 2) load_as<u16>(first, rows, offset, bits);
+        else load_as<u8>(first, rows, offset, bits);
+    }
+};
+
+struct Digit {  // see Digit in fastsel/_packing.py
+    Column column;
+    u64 least, span, radix, dropped, mask, reciprocal, shift;
+};
+
+struct Digits {
+    Column keys;
+    u64* first_bad;  // inverted, so that it starts as zero; may be null
+    i64 rows, count, resume;
+    u64 zero, cells;  // the key of a flat index of zero, and how many follow it
+    u64* rest;        // where unpacking leaves the digits that the next launch takes; may be null
+    Digit digits[MOST_DIGITS];
+};
+
+DEVICE i64 first_row() { return i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x; }
+
+DEVICE void report(const Digits& p, u32 bad) {
+    if (!bad || !p.first_bad) return;
+    const u64 row = least(first_row() + (__ffs(bad) - 1) * THREADS, p.rows - 1);
+    if (*p.first_bad < ~row) atomicMax(p.first_bad, ~row);
+}
+
+KERNEL(pack_columns, Digits) {
+    u64 keys[IN_FLIGHT] = {}, bits[IN_FLIGHT];
+    u32 bad = 0;
+    if (p.resume) p.keys.load_tile(first_row(), p.rows, keys);
+    for (int place = 0; place < p.count; place++) {
+        const Digit& digit = p.digits[place];
+        digit.column.load_tile(first_row(), p.rows, bits);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const u64 offset = digit.column.key(bits[i]) - digit.least;
+            bad |= u32(offset > digit.span) << i;
+            keys[i] = keys[i] * digit.radix + (offset >> digit.dropped & digit.mask);
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++)
+        if (first_row() + i * THREADS < p.rows) p.keys.store((first_row() + i * THREADS) * p.keys.stride, keys[i]);
+    report(p, bad);
+}
+
+KERNEL(unpack_columns, Digits) {
+    u64 keys[IN_FLIGHT];
+    u32 bad = 0;
+    p.keys.load_tile(first_row(), p.rows, keys);
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++) {
+        keys[i] = p.keys.key(keys[i]) - p.zero;
+        bad |= u32(keys[i] >= p.cells) << i;
+    }
+    for (int place = p.count - 1; place >= 0; place--) {
+        const Digit& digit = p.digits[place];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const i64 row = first_row() + i * THREADS;
+            const u64 quotient = __umul64hi(2 * keys[i], digit.reciprocal) >> digit.shift;
+            const u64 key = digit.least + ((keys[i] - quotient * digit.radix) << digit.dropped);
+            if (row < p.rows) digit.column.store(row * digit.column.stride, digit.column.item(key));
+            keys[i] = quotient;
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++)
+        if (p.rest && first_row() + i * THREADS < p.rows) p.rest[first_row() + i * THREADS] = keys[i];
+    report(p, bad);
+}
+
+struct Survey {
+    Column first;
+    i64 rows, columns, column_stride;
+    u64* results;  // zero at first
+    const i64 *index, *inverse;
+};
+
+// For each column: the least key inverted, the greatest, and the bits in which any differs from the first.
+KERNEL(measure_columns, Survey) {
+    __shared__ u64 warp_extremes[WARPS][2];
+    const i64 column = blockIdx.x % p.columns, offset = column * p.column_stride, step = gridDim.x / p.columns;
+    const u64 reference = p.first.key(p.first.load(offset));
+    u64 low = reference, high = reference, varying = 0, bits[IN_FLIGHT];
+    for (i64 tile = blockIdx.x / p.columns; tile * THREADS * IN_FLIGHT < p.rows; tile += step) {
+        p.first.load_tile(tile * THREADS * IN_FLIGHT + threadIdx.x, p.rows, bits, offset);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const u64 key = p.first.key(bits[i]);
+            low = least(low, key), high = greatest(high, key), varying |= key ^ reference;
+        }
+    }
+    block_extremes(low, high, warp_extremes);
+    for (int lanes = 16; lanes; lanes /= 2) varying |= shuffle_xor(varying, lanes);
+    u64* results = p.results + 3 * column;
+    if (threadIdx.x == 0) atomicMax(&results[0], ~low), atomicMax(&results[1], high);
+    if (lane() == 0 && varying & ~results[2]) atomicOr(&results[2], varying);
+}
+
+// The result is the number of columns from the first difference on.
+KERNEL(find_difference, Survey) {
+    for (i64 row = grid_thread(); row < p.rows; row += grid_threads()) {
+        const i64 leader = p.index[p.inverse[row]], stop = p.columns - *static_cast<volatile u64*>(p.results);
+        for (i64 column = 0; column < stop && leader != row; column++) {
+            auto key_in = [&](i64 at) { return p.first.key(p.first.load(at * p.first.stride + column * p.column_stride)); };
+            if (key_in(row) == key_in(leader)) continue;
+            atomicMax(p.results, u64(p.columns - column));
+            break;
+        }
+    }
+}

@@ -1,0 +1,19 @@
+// How unique and coalesce pack an item's key, less the least one, with its position.
+#pragma once
+#include "keys.cuh"
+
+using Entry = Unsigned<ENTRY_BYTES>;
+
+struct Packing {
+    Order order;
+    u64 base;        // the least key
+    i64 index_bits;  // zero: the key alone
+
+    DEVICE Entry entry(Item item, i64 position) const {
+        const Entry offset = Key(order.key(item) - Key(base)) >> KEY_PADDING;
+        return index_bits ? offset << index_bits | Entry(position) : offset;
+    }
+    DEVICE Key key(Entry entry) const { return (Key(entry >> index_bits) << KEY_PADDING) + Key(base); }
+    // Only entries made from items that changed meanwhile can point past `length`.
+    DEVICE i64 position(Entry entry, i64 length) const { return least<i64>(u64(entry) & ((1ull << index_bits) - 1), length - 1); }
+};

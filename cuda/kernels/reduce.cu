@@ -1,0 +1,156 @@
+// Reduces the rows of values in each run, left to right, with a thread for each run and column.
+//
+// Aligned blocks of 32, 32^2, ... rows are reduced first, level by level. A long run takes those
+// that lie inside it, so its thread makes few steps, in an order that does not depend on timing.
+// ACCUMULATOR is 0 for integers, 1 for floats and 2 for complex numbers whose parts interact.
+#include "common.cuh"
+
+using Entry = Unsigned<ENTRY_BYTES>;
+enum Reduction : i64 { SUM, MEAN, MIN, MAX, PROD, FIRST, LAST };
+constexpr int MOST_LEVELS = 8;
+constexpr i64 NAT = -0x7fffffffffffffffll - 1;
+
+template <typename To, typename From> DEVICE To bit_cast(From from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+DEVICE double power_of_two(int exponent) { return bit_cast<double>(u64(1023 + exponent) << 52); }
+
+DEVICE double widen_half(u32 bits, int fraction_bits) {
+    const int top = 0x7fff >> fraction_bits, exponent = (bits & 0x7fff) >> fraction_bits;
+    const u32 fraction = bits & ((1 << fraction_bits) - 1);
+    double size = (fraction | u32(exponent > 0) << fraction_bits) * power_of_two(greatest(exponent, 1) - top / 2 - fraction_bits);
+    if (exponent == top) size = bit_cast<double>(u64(0xffe | !!fraction) << 51);
+    return bits >> 15 ? -size : size;
+}
+
+// Rounds once, to the nearest and ties to even.
+DEVICE u16 narrow_to_half(double value, int fraction_bits) {
+    const int top = 0x7fff >> fraction_bits, bias = top / 2;
+    if (value != value) return (2 * top + 1) << (fraction_bits - 1);
+    const double size = least(fabs(value), power_of_two(bias + 1));
+    const int exponent = greatest(1 - bias, int(bit_cast<u64>(size) >> 52) - 1023);
+    const int units = rint(size * power_of_two(fraction_bits - exponent));
+    return (((exponent + bias - 1) << fraction_bits) + units) | bit_cast<u64>(value) >> 63 << 15;
+}
+
+struct NumberType {
+    i64 kind, width;  // the kind is NumPy's i, u, f or m, or g for bfloat16
+
+    template <typename T> DEVICE static T read(const char* at) { return *reinterpret_cast<const T*>(at); }
+    template <typename T> DEVICE static void write(char* at, T value) { *reinterpret_cast<T*>(at) = value; }
+
+    DEVICE void load(const char* at, i64& number) const {
+        const u64 bits = width == 8 ? read<u64>(at) : width == 4 ? read<u32>(at) : width == 2 ? read<u16>(at) : read<u8>(at);
+        number = kind == 'u' ? i64(bits) : i64(bits << (64 - 8 * width)) >> (64 - 8 * width);
+    }
+    DEVICE void load(const char* at, double& number) const {
+        if (kind == 'f' || kind == 'g') {
+            number = width == 4 ? read<float>(at) : width == 8 ? read<double>(at) : widen_half(read<u16>(at), kind == 'g' ? 7 : 10);
+        } else {
+            i64 integer;
+            load(at, integer);
+            number = kind == 'u' ? double(u64(integer)) : double(integer);
+        }
+    }
+    DEVICE void store(char* at, i64 number) const {
+        width == 8 ? write<u64>(at, number) : width == 4 ? write<u32>(at, number) : width == 2 ? write<u16>(at, number) : write<u8>(at, number);
+    }
+    // Every NaN is stored as the default one.
+    DEVICE void store(char* at, double number) const {
+        if (width == 2) write(at, narrow_to_half(number, kind == 'g' ? 7 : 10));
+        else if (width == 4) write(at, number != number ? 0x7fc00000u : bit_cast<u32>(float(number)));
+        else write(at, number != number ? 0x7ff8ull << 48 : bit_cast<u64>(number));
+    }
+};
+
+#if ACCUMULATOR == 0
+using Part = i64;
+#else
+using Part = double;
+#endif
+constexpr int PARTS = ACCUMULATOR == 2 ? 2 : 1;
+struct Number {
+    Part parts[PARTS];
+};
+
+struct Reduce {
+    const char* values;
+    const Entry* entries;  // null if the rows are in order
+    i64 index_bits, rows, columns, stride, part_stride;
+    NumberType given, result;
+    Reduction reduction;
+    const u32* words;
+    const i64* starts;
+    i64 groups;
+    char* out;
+    i64 level;
+    Number* blocks[MOST_LEVELS];  // (block, column) for levels 1, 2, ...
+
+    DEVICE Number at(int level, i64 block, i64 column) const {
+        if (level) return blocks[level - 1][block * columns + column];
+        const i64 row = entries ? u64(entries[block]) & ((1ull << index_bits) - 1) : block;
+        Number number;
+#pragma unroll
+        for (int part = 0; part < PARTS; part++)
+            given.load(values + row * stride + (column * PARTS + part) * part_stride, number.parts[part]);
+        return number;
+    }
+
+    DEVICE Number combine(Number first, Number second) const {
+        if (reduction == FIRST || reduction == LAST) return reduction == FIRST ? first : second;
+        const Part *a = first.parts, *b = second.parts;
+#if ACCUMULATOR == 0
+        if (given.kind == 'm' && least(*a, *b) == NAT) return {NAT};
+        const i64 bias = given.kind == 'u' ? NAT : 0;
+        if (reduction == MIN || reduction == MAX) return ((*b ^ bias) < (*a ^ bias)) == (reduction == MIN) ? second : first;
+        return {i64(reduction == PROD ? u64(*a) * u64(*b) : u64(*a) + u64(*b))};
+#else
+        constexpr int last = PARTS - 1;
+        if (reduction == MIN || reduction == MAX) {
+            const Part x = *a == *b ? a[last] : *a, y = *a == *b ? b[last] : *b;
+            const bool takes_second = (reduction == MIN ? y < x : y > x) || *b != *b || b[last] != b[last];
+            return takes_second && *a == *a && a[last] == a[last] ? second : first;
+        }
+#if ACCUMULATOR == 1
+        return {reduction == PROD ? *a * *b : *a + *b};
+#else
+        return {a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]};
+#endif
+#endif
+    }
+};
+
+// A block that a run begins inside is never read. Above the first level it is computed all the same.
+KERNEL(reduce_blocks, Reduce) {
+    for (i64 i = grid_thread(); i < (p.rows >> 5 * p.level) * p.columns; i += grid_threads()) {
+        const i64 block = p.columns == 1 ? i : i / p.columns, column = i - block * p.columns;
+        Number total = {};
+        if (p.level > 1 || p.words[block] == 0) {
+            total = p.at(p.level - 1, 32 * block, column);
+#pragma unroll 4
+            for (int child = 1; child < 32; child++) total = p.combine(total, p.at(p.level - 1, 32 * block + child, column));
+        }
+        p.blocks[p.level - 1][i] = total;
+    }
+}
+
+KERNEL(reduce_runs, Reduce) {
+    const i64 i = grid_thread();
+    if (i >= p.groups * p.columns) return;
+    const i64 group = p.columns == 1 ? i : i / p.columns, column = i - group * p.columns;
+    const i64 start = p.starts[group], stop = p.starts[group + 1];
+    Number total = p.at(0, start, column);
+    for (i64 row = start + 1; row < stop;) {
+        const int level = (bit_length(u64(least(row & -row, stop - row))) - 1) / 5;
+        total = p.combine(total, p.at(level, row >> 5 * level, column));
+        row += 1ll << 5 * level;
+    }
+#pragma unroll
+    for (int part = 0; part < PARTS; part++) {
+        if (p.reduction == MEAN && (ACCUMULATOR || total.parts[part] != NAT)) total.parts[part] /= stop - start;
+        p.result.store(p.out + (i * PARTS + part) * p.result.width, total.parts[part]);
+    }
+}
