@@ -3,8 +3,10 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
+from fastsel._coalesce import _plan_reduction
 from fastsel.gpu import columns, modules, reduce, runs, segments, sort, top_k_plan, unique
 
 SHARED_BYTES = {"sm_75": 64 << 10, "sm_90": 227 << 10}
@@ -19,7 +21,8 @@ def variants(shared_limit):
         entry_bytes = {1: 4, 2: 8, 4: 8, 8: 16}[width]
         yield from (sort.sort_module(entry_bytes, width, shared_limit), runs.runs_module(width, entry_bytes))
         yield unique.table_module(width)
-    yield from (reduce.reduce_module(accumulator, 8 << accumulator % 2) for accumulator in range(3))
+    for dtype, reduction, entry_bytes in [("i1", "sum", 8), ("f2", "mean", 16), ("c8", "prod", 8), ("f8", "min", 8)]:
+        yield reduce.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)
     yield from (columns.MODULE, segments.MODULE)
 
 

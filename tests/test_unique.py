@@ -76,6 +76,21 @@ def test_large_and_misleading_inputs(backend, regime, name):
     check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=2 + len(name) % 3)
 
 
+def test_inverse_in_two_steps(gpu, monkeypatch):
+    monkeypatch.setattr("fastsel.gpu.runs.FEWEST_PAIRED", 1)
+    for n in (2, 1000, 70_001):
+        a = sample("bits", "f8" if n % 2 else "u2", n)
+        reference.assert_same_bits(fastsel.unique(a, return_inverse=True, device="cuda")[1], reference.unique(a)[2])
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f8"])
+def test_large_input_that_looks_distinct(backend, dtype):
+    a = np.random.default_rng(0).permutation(300_000).astype(dtype) * 7001 - 70_010
+    check(backend, a, [ALL_FLAGS[0]])
+    a[[5, 77, 99]] = [a[6], -0.0, 0]
+    check(backend, a, [ALL_FLAGS[0]])
+
+
 def test_keys_that_defeat_the_hash(backend, regime):
     """These all have one home slot. A table that kept probing would need 10**10 steps."""
     mixed = np.arange(150_000, dtype=np.uint64) * np.uint64(pow(0xD6E8FEB86659FD93, -1, 1 << 64))

@@ -72,7 +72,7 @@ DEVICE void clear_bins(SortSpace& space) {
     bins[threadIdx.x] = bins[THREADS + threadIdx.x] = uint4{0, 0, 0, 0};
 }
 
-DEVICE int held_by_thread(int count) { return (count - int(threadIdx.x) + THREADS - 1) / THREADS; }
+DEVICE int held_by_thread(int count) { return (count + THREADS - 1 - threadIdx.x) / THREADS; }
 
 // Sorts the entries that the threads hold, entry i * THREADS + threadIdx.x in `own[i]`, into
 // `space.entries`. Only the first `keep` come out in order. Ends with a barrier.
@@ -136,6 +136,8 @@ DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep
 }
 
 DEVICE void hold_entries(const Entry* entries, int count, Entry (&own)[SLOTS]) {
+    const int held = held_by_thread(count);
+    entries += threadIdx.x;
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++) own[i] = i < held_by_thread(count) ? entries[i * THREADS + threadIdx.x] : 0;
+    for (int i = 0; i < SLOTS; i++) own[i] = i < held ? entries[i * THREADS] : 0;
 }

@@ -25,16 +25,30 @@ struct Column {
         else if (width == 2) as<u16>(offset) = bits;
         else as<u8>(offset) = bits;
     }
-    // The rows of this thread in the tile at `first`, the last one repeated past the end.
+    // The rows of this thread in the tile at `first`, with some row of the column for those past the end.
     template <typename T> DEVICE void load_as(i64 first, i64 rows, i64 offset, u64 (&bits)[IN_FLIGHT]) const {
+        const bool whole = first + (IN_FLIGHT - 1) * THREADS < rows;
+        offset += least(first, rows - 1) * stride;
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) bits[i] = as<T>(offset + least(first + i * THREADS, rows - 1) * stride);
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            bits[i] = as<T>(offset);
+            if (whole || first + (i + 1) * THREADS < rows) offset += THREADS * stride;
+        }
     }
     DEVICE void load_tile(i64 first, i64 rows, u64 (&bits)[IN_FLIGHT], i64 offset = 0) const {
         if (width == 8) load_as<u64>(first, rows, offset, bits);
         else if (width == 4) load_as<u32>(first, rows, offset, bits);
         else if (width == 2) load_as<u16>(first, rows, offset, bits);
         else load_as<u8>(first, rows, offset, bits);
+    }
+    DEVICE void load_keys(i64 first, i64 rows, u64 (&keys)[IN_FLIGHT], i64 offset = 0) const {
+        u64 bits[IN_FLIGHT];
+        load_tile(first, rows, bits, offset);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) bits[i] <<= padding();
+        order.to_keys(bits, keys);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) keys[i] >>= padding();
     }
 };
 
@@ -61,15 +75,15 @@ DEVICE void report(const Digits& p, u32 bad) {
 }
 
 KERNEL(pack_columns, Digits) {
-    u64 keys[IN_FLIGHT] = {}, bits[IN_FLIGHT];
+    u64 keys[IN_FLIGHT] = {}, own[IN_FLIGHT];
     u32 bad = 0;
     if (p.resume) p.keys.load_tile(first_row(), p.rows, keys);
     for (int place = 0; place < p.count; place++) {
         const Digit& digit = p.digits[place];
-        digit.column.load_tile(first_row(), p.rows, bits);
+        digit.column.load_keys(first_row(), p.rows, own);
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            const u64 offset = digit.column.key(bits[i]) - digit.least;
+            const u64 offset = own[i] - digit.least;
             bad |= u32(offset > digit.span) << i;
             keys[i] = keys[i] * digit.radix + (offset >> digit.dropped & digit.mask);
         }
@@ -83,10 +97,10 @@ KERNEL(pack_columns, Digits) {
 KERNEL(unpack_columns, Digits) {
     u64 keys[IN_FLIGHT];
     u32 bad = 0;
-    p.keys.load_tile(first_row(), p.rows, keys);
+    p.keys.load_keys(first_row(), p.rows, keys);
 #pragma unroll
     for (int i = 0; i < IN_FLIGHT; i++) {
-        keys[i] = p.keys.key(keys[i]) - p.zero;
+        keys[i] -= p.zero;
         bad |= u32(keys[i] >= p.cells) << i;
     }
     for (int place = p.count - 1; place >= 0; place--) {
@@ -118,14 +132,12 @@ KERNEL(measure_columns, Survey) {
     __shared__ u64 warp_extremes[WARPS][2];
     const i64 column = blockIdx.x % p.columns, offset = column * p.column_stride, step = gridDim.x / p.columns;
     const u64 reference = p.first.key(p.first.load(offset));
-    u64 low = reference, high = reference, varying = 0, bits[IN_FLIGHT];
+    u64 low = reference, high = reference, varying = 0, keys[IN_FLIGHT];
     for (i64 tile = blockIdx.x / p.columns; tile * THREADS * IN_FLIGHT < p.rows; tile += step) {
-        p.first.load_tile(tile * THREADS * IN_FLIGHT + threadIdx.x, p.rows, bits, offset);
+        p.first.load_keys(tile * THREADS * IN_FLIGHT + threadIdx.x, p.rows, keys, offset);
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            const u64 key = p.first.key(bits[i]);
-            low = least(low, key), high = greatest(high, key), varying |= key ^ reference;
-        }
+        for (int i = 0; i < IN_FLIGHT; i++)
+            low = least(low, keys[i]), high = greatest(high, keys[i]), varying |= keys[i] ^ reference;
     }
     block_extremes(low, high, warp_extremes);
     for (int lanes = 16; lanes; lanes /= 2) varying |= shuffle_xor(varying, lanes);

@@ -20,14 +20,18 @@ template <int Bytes> using Unsigned = typename UnsignedOf<Bytes>::Type;
 #define DEVICE __device__ __forceinline__
 #ifdef __CUDACC__
 extern __shared__ uint4 shared_memory[];
-// Every kernel takes one struct of 64-bit fields, which the host packs in order.
-#define KERNEL(name, Parameters) \
-    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) name(const __grid_constant__ Parameters p)
+// Every kernel takes one struct of 64-bit fields, which the host packs in order. Its registers are
+// limited so that `resident` threads fit a multiprocessor; sm_75 holds no more than 1024.
+#if __CUDA_ARCH__ < 800
+#define RESIDENT(threads) 1024
+#else
+#define RESIDENT(threads) (threads)
 #endif
-
-#ifndef RESIDENT_BLOCKS
-#define RESIDENT_BLOCKS (1024 / THREADS)
+#define KERNEL_OF(resident, name, Parameters)                                                        \
+    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT(resident) / THREADS) \
+        name(const __grid_constant__ Parameters p)
 #endif
+#define KERNEL(name, Parameters) KERNEL_OF(1024, name, Parameters)
 
 constexpr int WARPS = THREADS / 32;
 constexpr u32 ALL_LANES = 0xffffffffu;

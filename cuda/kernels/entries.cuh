@@ -9,8 +9,8 @@ struct Packing {
     u64 base;        // the least key
     i64 index_bits;  // zero: the key alone
 
-    DEVICE Entry entry(Item item, i64 position) const {
-        const Entry offset = Key(order.key(item) - Key(base)) >> KEY_PADDING;
+    DEVICE Entry entry(Key key, i64 position) const {
+        const Entry offset = Key(key - Key(base)) >> KEY_PADDING;
         return index_bits ? offset << index_bits | Entry(position) : offset;
     }
     DEVICE Key key(Entry entry) const { return (Key(entry >> index_bits) << KEY_PADDING) + Key(base); }

@@ -22,6 +22,17 @@ struct Order {  // every field is aligned as a Key
     DEVICE Key clamp(Key raw) const { return least(greatest(raw, Key(lowest)), Key(highest)); }
     DEVICE Key key(Item item) const { return clamp(raw(Key(item) << KEY_PADDING)); }
 
+    // For ascending orders. Integers skip the arithmetic that only floats need.
+    template <int Count> DEVICE void to_keys(const Item (&items)[Count], Key (&keys)[Count]) const {
+        if (sign) {
+#pragma unroll
+            for (int i = 0; i < Count; i++) keys[i] = key(items[i]);
+        } else {
+#pragma unroll
+            for (int i = 0; i < Count; i++) keys[i] = (Key(items[i]) << KEY_PADDING) + Key(shift);
+        }
+    }
+
     // An item with this key. It is the only one, unless `is_shared`.
     DEVICE Item item(Key key) const {
         const Key value = flip ? Key(shift) - key : key - Key(shift);
@@ -33,6 +44,24 @@ struct Order {  // every field is aligned as a Key
     // Both zeros share a key, and so do all NaNs.
     DEVICE bool is_shared(Key key) const { return sign && (key == Key(nan) || key == Key(shift)); }
 };
+
+// Streams past the L2 cache's other contents, such as a table.
+template <typename T> DEVICE T load_once(const T* at) {
+    if constexpr (sizeof(T) <= 8) return __ldcs(at);
+    else return *at;
+}
+
+// Loads `Count` values that lie `Step` apart, from number `own` on. From `count` on, the last is repeated.
+template <int Step, typename T, int Count>
+DEVICE void load_strided(const char* first, i64 stride, int own, int count, T (&loaded)[Count]) {
+    if (stride == sizeof(T) && count >= Step * Count) {
+#pragma unroll
+        for (int i = 0; i < Count; i++) loaded[i] = load_once(reinterpret_cast<const T*>(first) + own + i * Step);
+    } else {
+#pragma unroll
+        for (int i = 0; i < Count; i++) loaded[i] = *reinterpret_cast<const T*>(first + least(own + i * Step, count - 1) * stride);
+    }
+}
 
 // 64-bit index arithmetic costs as much as the keys do, so it is compiled only for rows that need it.
 #if defined(LONG_ROWS) && LONG_ROWS

@@ -36,17 +36,16 @@ DEVICE u16 narrow_to_half(double value, int fraction_bits) {
     return (((exponent + bias - 1) << fraction_bits) + units) | bit_cast<u64>(value) >> 63 << 15;
 }
 
-struct NumberType {
-    i64 kind, width;  // the kind is NumPy's i, u, f or m, or g for bfloat16
-
+// The kind is NumPy's i, u, f or m, or g for bfloat16.
+template <char kind, int width> struct NumberType {
     template <typename T> DEVICE static T read(const char* at) { return *reinterpret_cast<const T*>(at); }
     template <typename T> DEVICE static void write(char* at, T value) { *reinterpret_cast<T*>(at) = value; }
 
-    DEVICE void load(const char* at, i64& number) const {
+    DEVICE static void load(const char* at, i64& number) {
         const u64 bits = width == 8 ? read<u64>(at) : width == 4 ? read<u32>(at) : width == 2 ? read<u16>(at) : read<u8>(at);
         number = kind == 'u' ? i64(bits) : i64(bits << (64 - 8 * width)) >> (64 - 8 * width);
     }
-    DEVICE void load(const char* at, double& number) const {
+    DEVICE static void load(const char* at, double& number) {
         if (kind == 'f' || kind == 'g') {
             number = width == 4 ? read<float>(at) : width == 8 ? read<double>(at) : widen_half(read<u16>(at), kind == 'g' ? 7 : 10);
         } else {
@@ -55,16 +54,20 @@ struct NumberType {
             number = kind == 'u' ? double(u64(integer)) : double(integer);
         }
     }
-    DEVICE void store(char* at, i64 number) const {
+    DEVICE static void store(char* at, i64 number) {
         width == 8 ? write<u64>(at, number) : width == 4 ? write<u32>(at, number) : width == 2 ? write<u16>(at, number) : write<u8>(at, number);
     }
     // Every NaN is stored as the default one.
-    DEVICE void store(char* at, double number) const {
+    DEVICE static void store(char* at, double number) {
         if (width == 2) write(at, narrow_to_half(number, kind == 'g' ? 7 : 10));
         else if (width == 4) write(at, number != number ? 0x7fc00000u : bit_cast<u32>(float(number)));
         else write(at, number != number ? 0x7ff8ull << 48 : bit_cast<u64>(number));
     }
 };
+
+using Given = NumberType<GIVEN_KIND, GIVEN_BYTES>;
+using Result = NumberType<RESULT_KIND, RESULT_BYTES>;
+constexpr Reduction reduction = Reduction(REDUCTION);
 
 #if ACCUMULATOR == 0
 using Part = i64;
@@ -80,8 +83,6 @@ struct Reduce {
     const char* values;
     const Entry* entries;  // null if the rows are in order
     i64 index_bits, rows, columns, stride, part_stride;
-    NumberType given, result;
-    Reduction reduction;
     const u32* words;
     const i64* starts;
     i64 groups;
@@ -95,7 +96,7 @@ struct Reduce {
         Number number;
 #pragma unroll
         for (int part = 0; part < PARTS; part++)
-            given.load(values + row * stride + (column * PARTS + part) * part_stride, number.parts[part]);
+            Given::load(values + row * stride + (column * PARTS + part) * part_stride, number.parts[part]);
         return number;
     }
 
@@ -103,8 +104,8 @@ struct Reduce {
         if (reduction == FIRST || reduction == LAST) return reduction == FIRST ? first : second;
         const Part *a = first.parts, *b = second.parts;
 #if ACCUMULATOR == 0
-        if (given.kind == 'm' && least(*a, *b) == NAT) return {NAT};
-        const i64 bias = given.kind == 'u' ? NAT : 0;
+        if (GIVEN_KIND == 'm' && least(*a, *b) == NAT) return {NAT};
+        const i64 bias = GIVEN_KIND == 'u' ? NAT : 0;
         if (reduction == MIN || reduction == MAX) return ((*b ^ bias) < (*a ^ bias)) == (reduction == MIN) ? second : first;
         return {i64(reduction == PROD ? u64(*a) * u64(*b) : u64(*a) + u64(*b))};
 #else
@@ -121,6 +122,19 @@ struct Reduce {
 #endif
 #endif
     }
+
+    DEVICE Number fold(Number total, int level, i64 first, int count, i64 column) const {
+        constexpr int IN_FLIGHT = 4;
+        for (int done = 0; done < count; done += IN_FLIGHT) {
+            Number numbers[IN_FLIGHT];
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++) numbers[i] = at(level, first + least(done + i, count - 1), column);
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++)
+                if (done + i < count) total = combine(total, numbers[i]);
+        }
+        return total;
+    }
 };
 
 // A block that a run begins inside is never read. Above the first level it is computed all the same.
@@ -129,15 +143,13 @@ KERNEL(reduce_blocks, Reduce) {
         const i64 block = p.columns == 1 ? i : i / p.columns, column = i - block * p.columns;
         Number total = {};
         if (p.level > 1 || p.words[block] == 0) {
-            total = p.at(p.level - 1, 32 * block, column);
-#pragma unroll 4
-            for (int child = 1; child < 32; child++) total = p.combine(total, p.at(p.level - 1, 32 * block + child, column));
+            total = p.fold(p.at(p.level - 1, 32 * block, column), p.level - 1, 32 * block + 1, 31, column);
         }
         p.blocks[p.level - 1][i] = total;
     }
 }
 
-KERNEL(reduce_runs, Reduce) {
+KERNEL_OF(1536, reduce_runs, Reduce) {
     const i64 i = grid_thread();
     if (i >= p.groups * p.columns) return;
     const i64 group = p.columns == 1 ? i : i / p.columns, column = i - group * p.columns;
@@ -145,12 +157,13 @@ KERNEL(reduce_runs, Reduce) {
     Number total = p.at(0, start, column);
     for (i64 row = start + 1; row < stop;) {
         const int level = (bit_length(u64(least(row & -row, stop - row))) - 1) / 5;
-        total = p.combine(total, p.at(level, row >> 5 * level, column));
-        row += 1ll << 5 * level;
+        const int steps = level ? 1 : least<i64>(stop - row, 32 - row % 32);
+        total = level ? p.combine(total, p.at(level, row >> 5 * level, column)) : p.fold(total, 0, row, steps, column);
+        row += i64(steps) << 5 * level;
     }
 #pragma unroll
     for (int part = 0; part < PARTS; part++) {
-        if (p.reduction == MEAN && (ACCUMULATOR || total.parts[part] != NAT)) total.parts[part] /= stop - start;
-        p.result.store(p.out + (i * PARTS + part) * p.result.width, total.parts[part]);
+        if (reduction == MEAN && (ACCUMULATOR || total.parts[part] != NAT)) total.parts[part] /= stop - start;
+        Result::store(p.out + (i * PARTS + part) * RESULT_BYTES, total.parts[part]);
     }
 }

@@ -15,10 +15,11 @@ struct Runs {
     Packing packing;
     i64 changes, nans;  // what to mark
     i64 own_bits;       // values are the items themselves, not those that stand for their keys
+    i64 pair_shift;     // if not zero, `inverse[slot]` gets `position << pair_shift | group` instead
     // Outputs; any may be null.
     Item* values;
     i64 *index, *inverse, *counts, *starts;
-    u64* word_groups;
+    u64* word_groups;  // each word of a bitmap, below the number of groups before it
 
     DEVICE Item item(i64 at, i64 column = 0) const {
         return *reinterpret_cast<const Item*>(source + at * stride + column * column_stride);
@@ -26,96 +27,135 @@ struct Runs {
     DEVICE Entry entry(i64 at) const { return reinterpret_cast<const Entry*>(source)[at]; }
 };
 
-// Adds one column's marks to a bit for each of the IN_FLIGHT items that this lane sees from `first` on.
-template <Source Kind> DEVICE u32 mark_column(const Runs& p, i64 first, i64 column, bool& descended) {
-    auto key_at = [&](i64 at) { return Kind == ITEMS ? p.packing.order.key(p.item(at, column)) : p.packing.key(p.entry(at)); };
-    Key keys[IN_FLIGHT], carried = key_at(greatest(first - 1, 0ll));
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) keys[i] = key_at(least(first + 32 * i + lane(), p.shares.length - 1));
-    u32 marked = 0;
+constexpr int TILE = 32 * IN_FLIGHT;
+
+// Lane i below IN_FLIGHT gets a bit for each item of the tile's i-th 32 that passes `test(own, previous)`.
+template <typename T, typename Test> DEVICE u32 vote(const T (&values)[IN_FLIGHT], T carried, Test test) {
+    u32 word = 0;
 #pragma unroll
     for (int i = 0; i < IN_FLIGHT; i++) {
-        const Key rotated = __shfl_sync(ALL_LANES, keys[i], lane() + 31);
-        const Key previous = lane() ? rotated : carried;
+        const T rotated = __shfl_sync(ALL_LANES, values[i], lane() + 31);
+        const u32 votes = __ballot_sync(ALL_LANES, test(values[i], lane() ? rotated : carried));
         carried = rotated;
-        descended |= keys[i] < previous;
-        marked |= u32((p.changes && keys[i] != previous) || (p.nans && keys[i] == Key(p.packing.order.nan))) << i;
+        if (lane() == i) word = votes;
     }
-    return marked;
+    return word;
+}
+
+DEVICE u32 mark_column(const Runs& p, i64 first, int count, i64 column, bool& descended) {
+    const Order& order = p.packing.order;
+    Item items[IN_FLIGHT];
+    Key keys[IN_FLIGHT];
+    load_strided<32>(p.source + first * p.stride + column * p.column_stride, p.stride, lane(), count, items);
+    const Key before = order.key(p.item(greatest(first - 1, 0ll), column));
+    order.to_keys(items, keys);
+    u32 word = 0;
+    if (p.changes) word = vote(keys, before, [&](Key own, Key previous) { return descended |= own < previous, own != previous; });
+    if (p.nans) word |= vote(keys, before, [&](Key own, Key) { return own == Key(order.nan); });
+    return word;
+}
+
+DEVICE u32 mark_entries(const Runs& p, i64 first, int count) {
+    Entry entries[IN_FLIGHT];
+    Key keys[IN_FLIGHT];
+    load_strided<32>(p.source + first * sizeof(Entry), sizeof(Entry), lane(), count, entries);
+    const Key before = Key(p.entry(greatest(first - 1, 0ll)) >> p.packing.index_bits);
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++) keys[i] = Key(entries[i] >> p.packing.index_bits);
+    return vote(keys, before, [](Key own, Key previous) { return own != previous; });
 }
 
 KERNEL(mark_runs, Runs) {
     const i64 stop = p.shares.stop();
-    u64 count = 0;
+    u64 marks = 0;
     i64 last = -1;
     bool descended = false;
-    for (i64 first = p.shares.start(); first < stop; first += 32 * IN_FLIGHT) {
-        const i64 own_first = first + 32 * lane();  // lanes below IN_FLIGHT keep a word each
-        u32 word = 0;
-        if (p.kind == BITMAP) {
-            if (lane() < IN_FLIGHT && own_first < stop) word = p.words[own_first / 32];
-        } else {
-            u32 marked = p.changes && first + lane() == 0;
-            if (p.kind == SORTED_ENTRIES) marked |= mark_column<SORTED_ENTRIES>(p, first, 0, descended);
-            for (i64 column = 0; column < p.columns && __any_sync(ALL_LANES, marked != (1 << IN_FLIGHT) - 1); column++)
-                marked |= mark_column<ITEMS>(p, first, column, descended);
-#pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++) {
-                const u32 votes = __ballot_sync(ALL_LANES, marked >> i & 1 && first + 32 * i + lane() < stop);
-                if (lane() == i) word = votes;
-            }
-            if (lane() < IN_FLIGHT && own_first < stop) p.words[own_first / 32] = word;
-        }
-        count += __popc(word);
-        if (word) last = own_first + bit_length(word) - 1;
+    for (i64 first = p.shares.start(); first < stop; first += TILE) {
+        const int count = least<i64>(TILE, stop - first), own_count = count - 32 * lane();
+        const u32 valid = own_count >= 32 ? ALL_LANES : (1u << greatest(own_count, 0)) - 1;
+        u32* own_word = p.words + first / 32 + lane();
+        u32 word = p.kind == BITMAP ? valid ? *own_word : 0 : p.changes && first + lane() == 0;
+        if (p.kind == SORTED_ENTRIES) word |= mark_entries(p, first, count);
+        for (i64 column = 0; column < p.columns && __any_sync(ALL_LANES, valid & ~word); column++)
+            word |= mark_column(p, first, count, column, descended);
+        word &= valid;
+        if (valid && p.kind != BITMAP) *own_word = word;
+        marks += __popc(word);
+        if (word) last = first + 32 * lane() + bit_length(word) - 1;
     }
     last = i64(~warp_least(~u64(last + 1))) - 1;
     if (lane() == 0) p.last_marks[p.shares.own()] = last;
     if (__any_sync(ALL_LANES, descended) && lane() == 0) p.shares.status[2] = 1;
-    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(count), 31));
+    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(marks), 31));
+}
+
+// Writes the groups that begin at `first` plus each of `marks` offsets.
+template <Source Kind> DEVICE void write_groups(const Runs& p, i64 first, const u8* offsets, int marks, i64 group, i64 previous) {
+    constexpr int TOGETHER = 4;
+    const Order& order = p.packing.order;
+    for (int from = lane(); from - lane() < marks; from += 32 * TOGETHER) {
+        Entry entries[TOGETHER];
+        Item items[TOGETHER];
+#pragma unroll
+        for (int i = 0; i < TOGETHER; i++) {
+            const int offset = offsets[least(from + 32 * i, marks - 1)];
+            if (Kind == SORTED_ENTRIES) entries[i] = (reinterpret_cast<const Entry*>(p.source) + first)[offset];
+            if (Kind == ITEMS) items[i] = p.values ? p.item(first + offset) : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < TOGETHER; i++) {
+            const int mark = from + 32 * i;
+            if (mark >= marks) continue;
+            const i64 at = first + offsets[mark];
+            const Key key = Kind == SORTED_ENTRIES ? p.packing.key(entries[i])
+                            : Kind == ITEMS        ? order.key(items[i])
+                                                   : (Key(at) << KEY_PADDING) + Key(p.packing.base);
+            if (p.values) (p.values + group)[mark] = Kind == ITEMS && p.own_bits ? items[i] : order.canonical_item(key);
+            if (p.index) (p.index + group)[mark] = Kind == SORTED_ENTRIES ? p.packing.position(entries[i], p.shares.length) : at;
+            if (p.starts) (p.starts + group)[mark] = at;
+            if (p.counts && at) (p.counts + group - 1)[mark] = mark ? offsets[mark] - offsets[mark - 1] : at - previous;
+        }
+    }
 }
 
 template <Source Kind> DEVICE void expand(const Runs& p) {
+    __shared__ u8 offsets_of_warp[WARPS][TILE];
+    u8* offsets = offsets_of_warp[warp()];
     const i64 stop = p.shares.stop(), length = p.shares.length;
     i64 group = p.shares.before[p.shares.own()], previous = -1;
     const bool ends = stop == length && p.shares.start() < stop;
     if (p.counts && (ends || p.shares.before[p.shares.own() + 1] > u64(group)))
         for (i64 share = p.shares.own() - 1; share >= 0 && previous < 0; share--) previous = p.last_marks[share];
 
-    for (i64 first = p.shares.start(); first < stop; first += 32 * IN_FLIGHT) {
-        const u32 own_word = lane() < IN_FLIGHT && first + 32 * lane() < stop ? p.words[first / 32 + lane()] : 0;
+    auto word_at = [&](i64 first) { return lane() < IN_FLIGHT && first + 32 * lane() < stop ? p.words[first / 32 + lane()] : 0; };
+    u32 next_word = word_at(p.shares.start());
+    for (i64 first = p.shares.start(); first < stop; first += TILE) {
+        const u32 own_word = next_word;
+        next_word = word_at(first + TILE);
         if (!p.inverse && !p.word_groups && !__any_sync(ALL_LANES, own_word)) continue;
-        u32 words[IN_FLIGHT];
+        const int count = least<i64>(TILE, stop - first);
         Entry entries[IN_FLIGHT];
-        Item items[IN_FLIGHT];
+        if (Kind == SORTED_ENTRIES && p.inverse) load_strided<32>(p.source + first * sizeof(Entry), sizeof(Entry), lane(), count, entries);
+        int marks = 0;
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            const i64 at = first + 32 * i + lane();
-            words[i] = __shfl_sync(ALL_LANES, own_word, i);
-            const bool marked = words[i] >> lane() & 1;
-            if (Kind == SORTED_ENTRIES) entries[i] = marked || (p.inverse && at < stop) ? p.entry(at) : 0;
-            if (Kind == ITEMS) items[i] = marked && p.values ? p.item(at) : 0;
-        }
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            const i64 at = first + 32 * i + lane(), position = Kind == SORTED_ENTRIES ? p.packing.position(entries[i], length) : at;
-            const u32 earlier = words[i] & lanes_below();
-            const bool marked = words[i] >> lane() & 1;
-            const i64 own = group + __popc(earlier);
-            if (Kind == BITMAP && p.word_groups && lane() == 0 && at < stop) p.word_groups[at / 32] = group;
-            if (p.inverse && at < stop) p.inverse[position] = own - !marked;
-            if (marked) {
-                const Key key = Kind == SORTED_ENTRIES ? p.packing.key(entries[i])
-                                : Kind == ITEMS        ? p.packing.order.key(items[i])
-                                                       : (Key(at) << KEY_PADDING) + Key(p.packing.base);
-                if (p.values) p.values[own] = Kind == ITEMS && p.own_bits ? items[i] : p.packing.order.canonical_item(key);
-                if (p.index) p.index[own] = position;
-                if (p.starts) p.starts[own] = at;
-                if (p.counts && own) p.counts[own - 1] = earlier ? lane() + 1 - bit_length(earlier) : at - previous;
+            const u32 word = __shfl_sync(ALL_LANES, own_word, i), marked = word >> lane() & 1;
+            const int offset = 32 * i + lane(), before = marks + __popc(word & lanes_below());
+            if (marked) offsets[before] = offset;
+            if (Kind == BITMAP && p.word_groups && lane() == 0 && offset < count) p.word_groups[first / 32 + i] = u64(group + marks) << 32 | word;
+            if (Kind != BITMAP && p.inverse && offset < count) {
+                const i64 own = group + (before + int(marked) - 1);
+                const i64 position = Kind == ITEMS ? first + offset : p.packing.position(entries[i], length);
+                if (Kind == SORTED_ENTRIES && p.pair_shift) p.inverse[first + offset] = position << p.pair_shift | own;
+                else p.inverse[position] = own;
             }
-            if (words[i]) previous = first + 32 * i + bit_length(words[i]) - 1;
-            group += __popc(words[i]);
+            marks += __popc(word);
         }
+        __syncwarp();
+        write_groups<Kind>(p, first, offsets, marks, group, previous);
+        if (marks) previous = first + offsets[marks - 1];
+        group += marks;
+        __syncwarp();
     }
     if (ends && lane() == 0 && p.counts) p.counts[group - 1] = length - previous;
     if (ends && lane() == 0 && p.starts) p.starts[group] = length;

@@ -6,7 +6,7 @@
 #include "block_sort.cuh"
 #include "entries.cuh"
 
-constexpr int MOST_FAN = THREADS;
+constexpr int MOST_FAN = THREADS, GUIDE_BINS = 4 * THREADS;
 
 struct Sort {
     const Entry* source;
@@ -19,18 +19,24 @@ struct Sort {
     i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`
     i64 blocks_per_row;
     i64 skip, keep;  // only slots `skip` to `keep` need to come out right
+    i64 to_items;    // the entries are whole keys, and come out as the items that they stand for
     const char* items;  // if not null, the one row is made from these, and `source` is not read
     i64 item_stride;
     Packing packing;
 
     DEVICE Entry entry_of_item(i64 at) const {
-        return packing.entry(*reinterpret_cast<const Item*>(items + at * item_stride), at);
+        return packing.entry(packing.order.key(*reinterpret_cast<const Item*>(items + at * item_stride)), at);
     }
     DEVICE void hold(i64 row, i64 start, int count, Entry (&own)[SLOTS]) const {
         if (!items) return hold_entries(source + row * stride + start, count, own);
+        Item loaded[SLOTS];
+        Key keys[SLOTS];
+        load_strided<THREADS>(items + start * item_stride, item_stride, threadIdx.x, count, loaded);
+        packing.order.to_keys(loaded, keys);
 #pragma unroll
-        for (int i = 0; i < SLOTS; i++) own[i] = entry_of_item(start + least<int>(i * THREADS + threadIdx.x, count - 1));
+        for (int i = 0; i < SLOTS; i++) own[i] = packing.entry(keys[i], start + i * THREADS + threadIdx.x);
     }
+
     DEVICE i64 length(i64 row) const { return lengths ? least(i64(lengths[row]), stride) : stride; }
     DEVICE i64 start(i64 row, i64 leaf) const {
         return leaf == 0 ? 0 : leaf == leaves ? length(row) : bounds[row * (leaves + 1) + leaf];
@@ -45,7 +51,8 @@ struct Sort {
 
 struct PartitionSpace {
     Entry staged[CAPACITY];
-    Entry splitters[MOST_FAN];  // as an implicit search tree: the children of i are 2i and 2i + 1
+    Entry splitters[MOST_FAN];  // the least entry of each part
+    alignas(16) u32 first_parts[GUIDE_BINS];  // where the search begins for an entry in each bin
     i64 offsets[MOST_FAN];
     u32 counts[MOST_FAN];
     u32 warp_sums[WARPS];
@@ -61,8 +68,47 @@ KERNEL(sample_rows, Sort) {
     }
 }
 
-// Calls `visit(row, first leaf, start, stop, depth)` for each piece of a group that falls in this
-// block's share of its row, with the group's splitters in a tree of that depth.
+// Finds parts among a group's splitters. Equal-width bins leave only `depth` steps of a binary search.
+struct Guide {
+    Entry low;
+    int shift, depth, last;
+
+    DEVICE u32 bin(Entry entry) const { return least<Entry>((greatest(entry, low) - low) >> shift, GUIDE_BINS - 1); }
+
+    DEVICE Guide(const Sort& p, i64 row, i64 leaf) : last(p.fan - 1) {
+        PartitionSpace& space = shared<PartitionSpace>();
+        uint4& own_bins = reinterpret_cast<uint4*>(space.first_parts)[threadIdx.x];
+        const int part = threadIdx.x;
+        const Entry splitter = space.splitters[part] = p.splitter(row, leaf + least(part, last) * p.span);
+        own_bins = uint4{0, 0, 0, 0};
+        space.counts[part] = 0;
+        __syncthreads();
+        low = space.splitters[1];
+        shift = greatest(0, bit_length(Entry(space.splitters[last] - low)) - bit_length(u32(GUIDE_BINS - 1)));
+        if (part > 0 && part <= last) atomicAdd(&space.first_parts[bin(splitter)], 1u);
+        __syncthreads();
+        const uint4 sizes = own_bins;
+        u32 total;
+        const u32 start = block_exclusive_sum(sizes.x + sizes.y + sizes.z + sizes.w, space.warp_sums, total);
+        own_bins = uint4{start, start + sizes.x, start + sizes.x + sizes.y, start + sizes.x + sizes.y + sizes.z};
+        for (depth = 0; __syncthreads_or((sizes.x | sizes.y | sizes.z | sizes.w) >> depth);) depth++;
+    }
+
+    DEVICE void find_parts(const Entry (&own)[SLOTS], int (&parts)[SLOTS]) const {
+        const PartitionSpace& space = shared<PartitionSpace>();
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++) parts[i] = space.first_parts[bin(own[i])];
+        for (int step = 1 << depth >> 1; step; step >>= 1) {
+#pragma unroll
+            for (int i = 0; i < SLOTS; i++) {
+                const int tried = least(parts[i] + step, last);
+                if (own[i] >= space.splitters[tried]) parts[i] = tried;
+            }
+        }
+    }
+};
+
+// Calls `visit(row, first leaf, start, stop, guide)` for each piece of a group in this block's share of its row.
 template <typename Visit> DEVICE void for_each_group(const Sort& p, Visit visit) {
     PartitionSpace& space = shared<PartitionSpace>();
     const i64 row = blockIdx.x / u32(p.blocks_per_row), length = p.length(row), group_leaves = p.fan * p.span;
@@ -75,43 +121,23 @@ template <typename Visit> DEVICE void for_each_group(const Sort& p, Visit visit)
         const i64 middle = (group + above) / 2;
         (p.start(row, middle * group_leaves) <= start ? group : above) = middle;
     }
-    const int depth = bit_length(u32(p.fan - 1));
     for (i64 leaf = group * group_leaves; start < stop; leaf += group_leaves) {
         const i64 piece_stop = least(stop, p.start(row, leaf + group_leaves));
         if (piece_stop <= start) continue;
-        const int node = threadIdx.x, level = bit_length(u32(node)) - 1;
-        if (node > 0 && level < depth) {
-            const int part = (2 * (node - (1 << level)) + 1) << (depth - 1 - level);
-            space.splitters[node] = part < p.fan ? p.splitter(row, leaf + part * p.span) : NO_ENTRY;
-        }
-        space.counts[threadIdx.x] = 0;
-        __syncthreads();
-        visit(row, leaf, start, piece_stop, depth);
+        visit(row, leaf, start, piece_stop, Guide(p, row, leaf));
         start = piece_stop;
     }
 }
 
-DEVICE void find_parts(const Sort& p, const Entry (&own)[SLOTS], int depth, int (&parts)[SLOTS]) {
-    const PartitionSpace& space = shared<PartitionSpace>();
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) parts[i] = 1;
-    for (int level = 0; level < depth; level++) {
-#pragma unroll
-        for (int i = 0; i < SLOTS; i++) parts[i] = 2 * parts[i] + (own[i] >= space.splitters[parts[i]]);
-    }
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) parts[i] = least(parts[i] - (1 << depth), int(p.fan) - 1);
-}
-
 KERNEL(count_parts, Sort) {
     PartitionSpace& space = shared<PartitionSpace>();
-    for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, int depth) {
+    for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, const Guide& guide) {
         for (; start < stop; start += CAPACITY) {
             const int count = least(i64(CAPACITY), stop - start);
             Entry own[SLOTS];
             int parts[SLOTS];
             p.hold(row, start, count, own);
-            find_parts(p, own, depth, parts);
+            guide.find_parts(own, parts);
 #pragma unroll
             for (int i = 0; i < SLOTS; i++)
                 if (i * THREADS + threadIdx.x < count) atomicAdd(&space.counts[parts[i]], 1u);
@@ -139,13 +165,13 @@ KERNEL(place_parts, Sort) {
 // Entries are grouped by part in shared memory first, so that global writes are runs.
 KERNEL(scatter_parts, Sort) {
     PartitionSpace& space = shared<PartitionSpace>();
-    for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, int depth) {
+    for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, const Guide& guide) {
         for (; start < stop; start += CAPACITY) {
             const int count = least(i64(CAPACITY), stop - start);
             Entry own[SLOTS];
             int parts[SLOTS];
             p.hold(row, start, count, own);
-            find_parts(p, own, depth, parts);
+            guide.find_parts(own, parts);
 #pragma unroll
             for (int i = 0; i < SLOTS; i++)
                 if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
@@ -178,7 +204,7 @@ KERNEL(scatter_parts, Sort) {
 }
 
 // In place, unless the only leaf is made from items.
-KERNEL(sort_leaves, Sort) {
+KERNEL_OF(ENTRY_BYTES < 16 ? 1536 : 1024, sort_leaves, Sort) {
     SortSpace& space = shared<SortSpace>();
     const i64 row = blockIdx.x / u32(p.leaves), leaf = blockIdx.x % u32(p.leaves);
     const i64 start = p.start(row, leaf), count = p.start(row, leaf + 1) - start;
@@ -186,10 +212,40 @@ KERNEL(sort_leaves, Sort) {
     Entry* entries = p.target + row * p.stride + start;
     const bool first = leaf == 0, last = leaf + 1 == p.leaves;
     const Entry low = p.splitter(row, leaf), high = last ? NO_ENTRY : p.splitter(row, leaf + 1) - 1;
-    if (low == high) return;
-    if (count > CAPACITY) return bitonic_sort(entries, count);
+    auto finished = [&](Entry entry) { return p.to_items ? Entry(p.packing.order.canonical_item(Key(entry))) : entry; };
+    if (low == high && !p.to_items) return;
+    if (low == high || count > CAPACITY) {
+        if (low != high) bitonic_sort(entries, count);
+        for (i64 slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = finished(entries[slot]);
+        return;
+    }
     Entry own[SLOTS];
     p.hold(row, start, count, own);
     sort_held<false>(space, own, count, count, first || last ? NO_ENTRY : low, first || last ? 0 : high);
-    for (int slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = space.entries[slot];
+    for (int slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = finished(space.entries[slot]);
+}
+
+// For inverting a permutation: entries are (position, group), with the positions' bits from
+// `index_bits` up. Leaves then hold exactly CAPACITY positions each, and need no sample or count.
+KERNEL(space_leaves, Sort) {
+    const i64 leaf = grid_thread();
+    if (leaf >= p.leaves) return;
+    const u64 start = least(leaf * CAPACITY, p.stride);
+    p.target[leaf] = Entry(start) << p.packing.index_bits;
+    p.bounds[leaf] = p.cursors[leaf] = start;
+}
+
+// Each leaf's groups go to their positions by way of shared memory, so that the writes are contiguous.
+KERNEL_OF(1536, place_groups, Sort) {
+    Entry* placed = shared<SortSpace>().entries;
+    const i64 start = i64(blockIdx.x) * CAPACITY;
+    const int count = least<i64>(CAPACITY, p.stride - start), shift = p.packing.index_bits;
+    Entry own[SLOTS];
+    hold_entries(p.source + start, count, own);
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++)
+        if (i < held_by_thread(count)) placed[u32(own[i] >> shift) % CAPACITY] = own[i] & ((Entry(1) << shift) - 1);
+    __syncthreads();
+    // The bound matters only if the input changed while it was being sorted.
+    for (int slot = threadIdx.x; slot < count; slot += THREADS) p.target[start + slot] = least(placed[slot], Entry(p.keep - 1));
 }

@@ -1,12 +1,13 @@
 // The regimes of unique that need no sort of the input: a hash table in global memory, and a bitmap.
 //
 // For a narrow range the hash is the key's offset, which makes the table a counting array that
-// still has room for outliers. Counts and first indices gather in shared memory on their way.
+// still has room for outliers. Counts and first indices gather in shared memory on their way: by
+// offset if the range is as narrow as the cache, and otherwise under the number of their slot.
 #include "keys.cuh"
 
-constexpr int IN_FLIGHT = 8;
+constexpr int IN_FLIGHT = 8, PROBED = 4;
 constexpr int CACHE_SLOTS = 4096, CACHE_PROBES = 3;
-constexpr int MOST_PROBES = 256;
+constexpr int MOST_PROBES = 128;
 constexpr u32 NO_SLOT = ~0u;
 
 struct Table {
@@ -14,48 +15,71 @@ struct Table {
     i64 stride, length, share;  // each block takes `share` < 2^32 items
     Order order;
     u64 lowest;  // the key at offset zero
-    i64 slot_bits, direct;
+    i64 size, direct;
     // (slot), with one more for TOP_KEY. Keys and firsts are stored inverted, so that all start as zero.
     Key* keys;
     u64 *slot_counts, *slot_firsts;  // either may be null
-    u64* status;                     // the number of keys, and whether the table gave up
+    u64* status;                     // the number of keys, whether the table gave up, and a count of outliers
     i64 room;
     Item* distinct;  // an item for each key, in any order
     const Key* sorted;
     i64 groups;
-    u32* slot_groups;
+    u32 *slot_groups, *item_slots;  // null unless an inverse is wanted
     u32* bitmap;
     const u64* word_groups;
-    i64 cells;
+    i64 cells;  // fewer than 2^32
     Item* values;
     i64 *index, *inverse, *counts;
 
     DEVICE Key key_at(i64 at) const { return order.key(*reinterpret_cast<const Item*>(source + at * stride)); }
     DEVICE u64 offset(Key key) const { return Key(key - Key(lowest)) >> KEY_PADDING; }
-    DEVICE u32 last_slot() const { return (1u << slot_bits) - 1; }
-    DEVICE u32 home(Key key) const {
-        return key == TOP_KEY ? last_slot() + 1 : direct ? u32(offset(key)) & last_slot() : mix_bits(key) >> (64 - slot_bits);
+    // 32-bit arithmetic, at a third of the cost. Keys that defeat it only make the table give up.
+    DEVICE u32 hashed(Key key) const {
+        const u32 folded = u32(key) * 0x9E3779B1u + u32(u64(key) >> 32) * 0x85EBCA77u;
+        return __umulhi((folded ^ folded >> 15) * 0xC2B2AE3Du, size);
     }
     // What a slot holds once `key` is in it.
     DEVICE static Key stored(Key key) { return key == TOP_KEY ? key : ~key; }
 
-    // `seen` is what the home slot held a moment ago. Returns NO_SLOT if the search is hopeless.
-    template <bool Inserting> DEVICE u32 find(Key key, u32 slot, Key seen) const {
-        for (int probes = 0; seen != stored(key); seen = keys[slot]) {
-            if (seen == 0) {
-                if (!Inserting) return NO_SLOT;
-                seen = atomicCAS(&keys[slot], Key(0), stored(key));
-                if (seen == 0) {
-                    const u64 number = atomicAdd(&status[0], 1ull);
-                    if (number < u64(room)) distinct[number] = order.item(key);
-                    else status[1] = 1;
-                }
-                if (seen == 0 || seen == stored(key)) break;
-            }
-            if (++probes == MOST_PROBES) return status[1] = 1, NO_SLOT;
-            slot = (slot + 1) & last_slot();
+    // Finds the slots of several keys, and inserts those that are new. They are probed
+    // in rounds, so that their loads are in flight together. False if the table should be given up.
+    template <int Count> DEVICE bool find(const Key (&sought)[Count], u32 (&slots)[Count]) const {
+        u32 fresh = 0, pending = ALL_LANES;
+#pragma unroll
+        for (int i = 0; i < Count; i++) slots[i] = sought[i] == TOP_KEY ? size : hashed(sought[i]);
+        if (direct) {
+#pragma unroll
+            for (int i = 0; i < Count; i++)
+                if (offset(sought[i]) < u64(size) && sought[i] != TOP_KEY) slots[i] = offset(sought[i]);
         }
-        return slot;
+        for (int probes = 0; pending; probes++) {
+            if (probes == MOST_PROBES) return status[1] = 1, false;
+            Key seen[Count];
+#pragma unroll
+            for (int i = 0; i < Count; i++) seen[i] = pending >> i & 1 ? keys[slots[i]] : stored(sought[i]);
+            pending = 0;
+#pragma unroll
+            for (int i = 0; i < Count; i++) {
+                if (seen[i] == stored(sought[i])) continue;
+                if (seen[i] == 0) seen[i] = atomicCAS(&keys[slots[i]], Key(0), stored(sought[i]));
+                if (seen[i] == 0) fresh |= 1 << i;
+                if (seen[i] == 0 || seen[i] == stored(sought[i])) continue;
+                // Growing steps avoid the long clusters for which a whole warp would wait.
+                const u32 next = slots[i] + probes + 1;
+                pending |= 1 << i, slots[i] = least(next, next - u32(size));
+            }
+        }
+        if (!fresh) return true;
+        u64 number = atomicAdd(&status[0], u64(__popc(fresh)));
+        if (number + __popc(fresh) > u64(room)) return status[1] = 1, false;
+#pragma unroll
+        for (int i = 0; i < Count; i++)
+            if (fresh >> i & 1) distinct[number++] = order.item(sought[i]);
+        return true;
+    }
+    DEVICE u32 find(Key key) const {
+        u32 slot[1];
+        return find({key}, slot) ? slot[0] : NO_SLOT;
     }
 };
 
@@ -65,19 +89,15 @@ struct Cache {
 
 // Calls `visit(first, count, keys)` with the keys at first + 32 * i + lane(), the last one repeated past the
 // end, until the block's share is done or `visit` returns false. A warp stays together throughout.
-template <typename Visit> DEVICE void for_each_tile(const Table& p, Visit visit) {
+template <int Count = IN_FLIGHT, typename Visit> DEVICE void for_each_tile(const Table& p, Visit visit) {
     const i64 stop = least(p.length, (blockIdx.x + 1) * p.share);
-    for (i64 first = blockIdx.x * p.share + warp() * 32 * IN_FLIGHT; first < stop; first += THREADS * IN_FLIGHT) {
-        Key keys[IN_FLIGHT];
-        if (p.stride == ITEM_BYTES && first + 32 * IN_FLIGHT <= stop) {
-            const Item* items = reinterpret_cast<const Item*>(p.source) + first + lane();
-#pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++) keys[i] = p.order.key(items[32 * i]);
-        } else {
-#pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++) keys[i] = p.key_at(least(first + 32 * i + lane(), stop - 1));
-        }
-        if (__any_sync(ALL_LANES, !visit(first, int(least<i64>(stop - first, 32 * IN_FLIGHT)), keys))) return;
+    for (i64 first = blockIdx.x * p.share + warp() * 32 * Count; first < stop; first += THREADS * Count) {
+        const int count = least<i64>(stop - first, 32 * Count);
+        Item items[Count];
+        Key keys[Count];
+        load_strided<32>(p.source + first * p.stride, p.stride, lane(), count, items);
+        p.order.to_keys(items, keys);
+        if (__any_sync(ALL_LANES, !visit(first, count, keys))) return;
     }
 }
 
@@ -101,73 +121,114 @@ DEVICE void tally(const Table& p, u32 slot, u32 count, u32 offset) {
     add_to_slot(p, slot, count, offset);
 }
 
-KERNEL(fill_table, Table) {
+DEVICE void clear_cache() {
     Cache& cache = shared<Cache>();
-    const bool tallies = p.slot_counts || p.slot_firsts;
-    for (int line = threadIdx.x; tallies && line < CACHE_SLOTS; line += THREADS)
+    for (int line = threadIdx.x; line < CACHE_SLOTS; line += THREADS)
         cache.slots[line] = NO_SLOT, cache.counts[line] = 0, cache.firsts[line] = ~0u;
     __syncthreads();
+}
+
+__device__ __noinline__ u32 add_key(const Table& p, Key key, u32 count, u32 offset) {
+    const u32 slot = p.find(key);
+    if (slot != NO_SLOT) add_to_slot(p, slot, count, offset);
+    return slot;
+}
+
+// For a range as narrow as the cache. An item inside it is noted by its offset, after all slots.
+KERNEL_OF(1536, count_offsets, Table) {
+    Cache& cache = shared<Cache>();
+    clear_cache();
     for_each_tile(p, [&](i64 first, int count, const Key (&keys)[IN_FLIGHT]) {
-        const bool gave_up = *static_cast<volatile u64*>(&p.status[1]);
-        u32 homes[IN_FLIGHT];
-        Key seen[IN_FLIGHT];
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) seen[i] = p.keys[homes[i] = p.home(keys[i])];
+        const u32 own = first - blockIdx.x * p.share + lane();
+        u32* noted = p.item_slots + first + lane();
+        u32 outliers = 0;
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            // The first lane of each run of equal keys acts for the whole run.
-            const int at = 32 * i + lane();
-            const bool ends = (keys[i] != __shfl_up_sync(ALL_LANES, keys[i], 1)) | (lane() == 0) | (at >= count);
-            const u32 later = __ballot_sync(ALL_LANES, ends) >> lane() >> 1;
-            if (!ends || at >= count) continue;
-            const u32 slot = p.find<true>(keys[i], homes[i], seen[i]);
-            if (tallies && slot != NO_SLOT) tally(p, slot, later ? __ffs(later) : 32 - lane(), first + at - blockIdx.x * p.share);
+            const u64 offset = p.offset(keys[i]);
+            if (32 * i + lane() >= count) continue;
+            outliers |= u32(offset >= CACHE_SLOTS) << i;
+            if (offset >= CACHE_SLOTS) continue;
+            atomicAdd(&cache.counts[offset], 1u);
+            if (p.slot_firsts) atomicMin(&cache.firsts[offset], own + 32 * i);
+            if (p.item_slots) noted[32 * i] = CACHE_SLOTS + 1 + offset;
         }
-        return !gave_up;
+        // Many outliers would queue at a few global counters, so then the general kernel takes over.
+        if (outliers && atomicAdd(&p.status[2], 1ull) > u64(p.length >> 12) + 1024) return p.status[1] = 1, false;
+        for (; outliers; outliers &= outliers - 1) {
+            const int at = 32 * (__ffs(outliers) - 1);
+            const u32 slot = add_key(p, p.key_at(first + lane() + at), 1, own + at);
+            if (p.item_slots) noted[at] = slot;
+        }
+        return true;
     });
     __syncthreads();
-    for (int line = threadIdx.x; tallies && line < CACHE_SLOTS; line += THREADS)
-        if (cache.slots[line] != NO_SLOT) add_to_slot(p, cache.slots[line], cache.counts[line], cache.firsts[line]);
+    for (int line = threadIdx.x; line < CACHE_SLOTS; line += THREADS)
+        if (cache.counts[line]) add_key(p, Key(p.lowest) + (Key(line) << KEY_PADDING), cache.counts[line], cache.firsts[line]);
 }
 
-KERNEL(write_groups, Table) {
-    for (i64 group = grid_thread(); group < p.groups; group += grid_threads()) {
-        const Key key = p.sorted[group] << KEY_PADDING;
-        const u32 slot = p.find<false>(key, p.home(key), p.keys[p.home(key)]);
-        if (p.values) p.values[group] = p.order.canonical_item(key);
-        if (p.index) p.index[group] = ~p.slot_firsts[slot];
-        if (p.counts) p.counts[group] = p.slot_counts[slot];
-        if (p.inverse) p.slot_groups[slot] = group;
-    }
-}
-
-// In both lookups, a key is missing only if the input has changed since it was first read.
-KERNEL(look_up_in_table, Table) {
-    for_each_tile(p, [&](i64 first, int count, const Key (&keys)[IN_FLIGHT]) {
-        u32 slots[IN_FLIGHT], groups[IN_FLIGHT];
-        Key seen[IN_FLIGHT];
+template <bool Tallies> DEVICE void fill(const Table& p) {
+    for_each_tile<PROBED>(p, [&](i64 first, int count, const Key (&keys)[PROBED]) {
+        u32 slots[PROBED];
+        if (__any_sync(ALL_LANES, !p.find(keys, slots))) return false;
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) seen[i] = p.keys[slots[i] = p.home(keys[i])];
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) slots[i] = p.find<false>(keys[i], slots[i], seen[i]), __syncwarp();
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) groups[i] = slots[i] == NO_SLOT ? 0 : p.slot_groups[slots[i]];
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++)
-            if (32 * i + lane() < count) p.inverse[first + 32 * i + lane()] = groups[i];
+        for (int i = 0; i < PROBED; i++) {
+            const u32 slot = 32 * i + lane() < count ? slots[i] : NO_SLOT;
+            if (p.item_slots && slot != NO_SLOT) __stcs(p.item_slots + first + lane() + 32 * i, slot);
+            if (!Tallies) continue;
+            // The first lane of each run of equal slots acts for the whole run.
+            const bool begins = (slot != __shfl_up_sync(ALL_LANES, slot, 1)) | (lane() == 0);
+            const u32 later = __ballot_sync(ALL_LANES, begins) >> lane() >> 1;
+            if (begins && slot != NO_SLOT)
+                tally(p, slot, later ? __ffs(later) : 32 - lane(), first - blockIdx.x * p.share + 32 * i + lane());
+        }
         return true;
     });
 }
 
-KERNEL(fill_bitmap, Table) {
-    for_each_tile(p, [&](i64, int, const Key (&keys)[IN_FLIGHT]) {
-        u32 seen[IN_FLIGHT];
+KERNEL_OF(1536, fill_table, Table) { fill<false>(p); }
+
+KERNEL_OF(1536, fill_and_tally, Table) {
+    const Cache& cache = shared<Cache>();
+    clear_cache();
+    fill<true>(p);
+    __syncthreads();
+    for (int line = threadIdx.x; line < CACHE_SLOTS; line += THREADS)
+        if (cache.counts[line]) add_to_slot(p, cache.slots[line], cache.counts[line], cache.firsts[line]);
+}
+
+KERNEL(write_groups, Table) {
+    const i64 group = grid_thread();
+    if (group >= p.groups) return;
+    const Key key = p.sorted[group] << KEY_PADDING;
+    const u32 slot = p.find(key);
+    if (p.values) p.values[group] = p.order.canonical_item(key);
+    if (p.index) p.index[group] = ~p.slot_firsts[slot];
+    if (p.counts) p.counts[group] = p.slot_counts[slot];
+    if (!p.inverse) return;
+    p.slot_groups[slot] = group;
+    if (p.offset(key) < CACHE_SLOTS) p.slot_groups[p.size + 1 + p.offset(key)] = group;
+}
+
+KERNEL_OF(1536, look_up_slots, Table) {
+    const i64 first = i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x;
+    u32 groups[IN_FLIGHT];
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) seen[i] = p.bitmap[least<u64>(p.offset(keys[i]), p.cells - 1) / 32];
+    for (int i = 0; i < IN_FLIGHT; i++) groups[i] = p.slot_groups[__ldcs(p.item_slots + least(first + i * THREADS, p.length - 1))];
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++)
+        if (first + i * THREADS < p.length) __stcs(p.inverse + first + i * THREADS, i64(groups[i]));
+}
+
+// In both kernels of the bitmap, the bounds matter only if the input has changed since it was measured.
+KERNEL_OF(1536, fill_bitmap, Table) {
+    __shared__ u32 recent[THREADS];  // keeps frequent keys from queueing at their words
+    recent[threadIdx.x] = ~0u;
+    __syncthreads();
+    for_each_tile(p, [&](i64, int, const Key (&keys)[IN_FLIGHT]) {
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            const u64 cell = least<u64>(p.offset(keys[i]), p.cells - 1);
-            if (!(seen[i] >> cell % 32 & 1)) atomicOr(&p.bitmap[cell / 32], 1u << cell % 32);
+            const u32 cell = least<u64>(p.offset(keys[i]), p.cells - 1);
+            if (atomicExch(&recent[cell % THREADS], cell) != cell) atomicOr(&p.bitmap[cell / 32], 1u << cell % 32);
         }
         return true;
     });
@@ -178,8 +239,9 @@ KERNEL(look_up_in_bitmap, Table) {
         i64 groups[IN_FLIGHT];
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            const u64 cell = least<u64>(p.offset(keys[i]), p.cells - 1);
-            groups[i] = p.word_groups[cell / 32] + __popc(p.bitmap[cell / 32] & ((1u << cell % 32) - 1));
+            const u32 cell = least<u64>(p.offset(keys[i]), p.cells - 1);
+            const u64 word = p.word_groups[cell / 32];
+            groups[i] = (word >> 32) + __popc(u32(word) & ((1u << cell % 32) - 1));
         }
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)

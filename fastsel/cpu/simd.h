@@ -58,10 +58,13 @@ PRIMITIVE vec vec_greater(vec a, vec b, int width) { BY_WIDTH(return (vec)((V)a 
 /* One bit for each lane where a > b. */
 PRIMITIVE uint64_t vec_greater_bits(vec a, vec b, int width) {
 #if VEC_BYTES == 64
-    return width == 1   ? _mm512_cmpgt_epi8_mask(a, b)
-           : width == 2 ? _mm512_cmpgt_epi16_mask(a, b)
-           : width == 4 ? _mm512_cmpgt_epi32_mask(a, b)
-                        : _mm512_cmpgt_epi64_mask(a, b);
+    /* The empty asm keeps GCC from fusing the comparison with the widening of its mask. Version 12
+     * spills the fused form as one byte and reloads eight. */
+#define COMPARE(bits, Mask) { Mask m = _mm512_cmpgt_epi##bits##_mask(a, b); __asm__("" : "+k"(m)); return m; }
+    if (width == 1) return _mm512_cmpgt_epi8_mask(a, b);
+    if (width == 2) COMPARE(16, __mmask32)
+    if (width == 4) COMPARE(32, __mmask16)
+    COMPARE(64, __mmask8)
 #elif VEC_BYTES == 32
     vec m = vec_greater(a, b, width);
     return (uint32_t)(width == 1   ? _mm256_movemask_epi8(m)

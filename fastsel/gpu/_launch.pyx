@@ -1,5 +1,7 @@
 """The driver calls that every operation makes. Through ctypes they would take a sixth of a small one."""
 
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from libc.stdint cimport uintptr_t
 
 ctypedef int (*ReadContext)(void**) noexcept nogil
@@ -40,3 +42,12 @@ def launch(
         status = launch_kernel(<void*>kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, <void*>stream, &address, NULL)
     if status:
         check(status)
+
+
+def pack(*fields) -> bytes:
+    """A kernel's argument, or part of it: 64-bit fields, signed or not."""
+    cdef bytes packed = PyBytes_FromStringAndSize(NULL, 8 * len(fields))
+    cdef Py_ssize_t i
+    for i in range(len(fields)):
+        (<unsigned long long*><char*>packed)[i] = PyLong_AsUnsignedLongLongMask(fields[i])
+    return packed

@@ -1,17 +1,12 @@
 """Values and sizes in the form that the CUDA sources take them."""
 
-import struct
 from functools import cache
 from typing import NamedTuple
 
 from .._keys import Key
+from ._launch import pack as pack
 
 SLOTS = 8  # entries that each thread of a block sort holds
-
-
-def pack(*fields: int) -> bytes:
-    """A kernel's argument, or part of it: 64-bit fields, signed or not."""
-    return struct.pack(f"{len(fields)}Q", *[field & 0xFFFF_FFFF_FFFF_FFFF for field in fields])
 
 
 def ceil_div(a: int, b: int) -> int:

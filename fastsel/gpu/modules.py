@@ -31,6 +31,7 @@ class Module(NamedTuple):
         return ["-std=c++17", *(f"-D{name}={value}" for name, value in constants)]
 
 
+@cache
 def module(source: str, threads: int, shared_bytes: int = 0, **constants: int) -> Module:
     return Module(source, threads, shared_bytes, tuple(constants.items()))
 

@@ -74,9 +74,11 @@ class Queue:
         pointer, owner = self.allocate(starts.pop())
         return [pointer + start for start in starts], owner
 
-    def launch(self, variant: Module, name: str, blocks: int, argument: bytes) -> None:
+    def launch(self, variant: Module, name: str, blocks: int, argument: bytes, shared_bytes: int | None = None) -> None:
         kernel = _kernel(variant, name, self.device)
-        driver.launch(kernel, blocks, variant.threads, variant.shared_bytes, self.stream, argument)
+        if shared_bytes is None:
+            shared_bytes = variant.shared_bytes
+        driver.launch(kernel, blocks, variant.threads, shared_bytes, self.stream, argument)
 
     def blocks_for(self, items: int, items_per_block: int) -> int:
         """For a kernel that strides over the grid: enough blocks to fill the card several times."""

@@ -16,10 +16,25 @@ if TYPE_CHECKING:
 
 _THREADS = 256
 _MOST_LEVELS = 8
+# Sorting fewer keys takes little longer than waiting to hear whether they are in order.
+_FEWEST_CHECKED = 1 << 16
+_GLANCE = 4096
 
 
-def reduce_module(accumulator: int, entry_bytes: int) -> Module:
-    return module("reduce", _THREADS, ACCUMULATOR=accumulator, ENTRY_BYTES=entry_bytes, RESIDENT_BLOCKS=4)
+def reduce_module(how: "Reduction", entry_bytes: int) -> Module:
+    return module(
+        "reduce", _THREADS, ENTRY_BYTES=entry_bytes, REDUCTION=how.reduction,
+        ACCUMULATOR=2 if how.in_pairs else int(how.result_kind in "fg"),
+        GIVEN_KIND=ord(how.given_kind), GIVEN_BYTES=how.given_dtype.itemsize,
+        RESULT_KIND=ord(how.result_kind), RESULT_BYTES=how.result_dtype.itemsize,
+    )  # fmt: skip
+
+
+def _mark_if_in_order(queue: "Queue", keys: DeviceArray, key: Key) -> Marks | None:
+    if keys.size < _FEWEST_CHECKED or mark_items(queue, keys[:_GLANCE], key).descended:
+        return None
+    marks = mark_items(queue, keys, key)
+    return None if marks.descended else marks
 
 
 def reduce_by_key(
@@ -29,8 +44,8 @@ def reduce_by_key(
     keys = owned_keys.pop()
     (rows, parts), dtype, entries = values.shape, keys.dtype, 0
     packing = Packing.of_range(key, key.shift, cells - 1, rows.bit_length())
-    marks = mark_items(queue, keys, key)
-    if marks.descended:
+    marks = _mark_if_in_order(queue, keys, key)
+    if marks is None:
         entries, _entries_owner = sort_items(queue, keys.pointer, keys.strides[0], rows, packing)
         del keys
         marks = Marks(queue, SORTED_ENTRIES, entries, rows, packing)
@@ -42,10 +57,9 @@ def reduce_by_key(
     distinct = marks.expand(VALUES, dtype, starts=starts).values
     out = queue.empty((marks.total, parts), how.result_dtype)
     columns = parts // 2 if how.in_pairs else parts
-    variant = reduce_module(2 if how.in_pairs else int(how.result_kind in "fg"), packing.entry_bytes)
+    variant = reduce_module(how, packing.entry_bytes)
     fields = (
-        values.pointer, entries, packing.index_bits, rows, columns, *values.strides, ord(how.given_kind),
-        how.given_dtype.itemsize, ord(how.result_kind), how.result_dtype.itemsize, how.reduction, marks.words, starts,
+        values.pointer, entries, packing.index_bits, rows, columns, *values.strides, marks.words, starts,
         marks.total, out.pointer,
     )  # fmt: skip
     for level in range(1, levels + 1):

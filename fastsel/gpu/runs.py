@@ -8,11 +8,13 @@ from .arguments import Packing, ceil_div, pack
 from .array import DeviceArray
 from .modules import Module, module
 from .shares import THREADS, cut_shares
+from .sort import place_groups
 
 if TYPE_CHECKING:
     from .queue import Queue
 
 ITEMS, SORTED_ENTRIES, BITMAP = range(3)
+FEWEST_PAIRED = 3_000_000
 
 
 def runs_module(width: int, entry_bytes: int) -> Module:
@@ -37,20 +39,26 @@ class Marks:
     ) -> None:  # fmt: skip
         """For ITEMS, `strides` is the rows' stride, the number of columns and their stride."""
         self.queue, self.length, self.shares = queue, length, cut_shares(queue, length)
+        self.kind, self.source = kind, source
         self.module = runs_module(packing.key.width, packing.entry_bytes)
         self.words, self._owner = (source, None) if kind == BITMAP else queue.allocate(4 * ceil_div(length, 32))
         self._fields = pack(
             *self.shares.fields, self.words, self.shares.per_share, source, kind, *strides, *packing.fields(),
             changes, nans,
         )  # fmt: skip
-        queue.launch(self.module, "mark_runs", self.shares.blocks, self._fields + bytes(8 * 7))
+        queue.launch(self.module, "mark_runs", self.shares.blocks, self._fields + bytes(8 * 8))
         self.total, self.descended = self.shares.wait(queue)
 
     def expand(self, wanted: int, dtype: Any, own_bits: bool = False, starts: int = 0, word_groups: int = 0) -> Groups:
         groups = allocate_groups(self.queue, wanted, self.total, self.length, dtype)
+        # Beyond the L2 cache, a scattered write costs ten times a partition of the same items.
+        in_two_steps = self.kind == SORTED_ENTRIES and wanted & INVERSE and FEWEST_PAIRED <= self.length < 1 << 31
+        pair_shift = self.length.bit_length() if in_two_steps else 0
+        argument = self._fields + pack(own_bits, pair_shift, *pointers(groups), starts, word_groups)
         if self.total:
-            argument = self._fields + pack(own_bits, *pointers(groups), starts, word_groups)
             self.queue.launch(self.module, "expand_runs", self.shares.blocks, argument)
+        if in_two_steps:  # the entries are done with, and their memory takes the pairs
+            place_groups(self.queue, groups.inverse.pointer, self.source, self.length, pair_shift, self.total, dtype.itemsize)
         return groups
 
 

@@ -26,7 +26,7 @@ class Shares(NamedTuple):
 
 
 def cut_shares(queue: "Queue", length: int, extra_words: int = 0) -> Shares:
-    most_warps = 32 * queue.device.multiprocessors
+    most_warps = 96 * queue.device.multiprocessors
     size = _TILE * max(1, ceil_div(length, _TILE * most_warps))
     blocks = max(1, ceil_div(length, size * _WARPS))
     zeroed = 8 * (_STATUS_WORDS + extra_words)

@@ -1,6 +1,5 @@
 """Launches a top-k plan."""
 
-import struct
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from .queue import Queue
 
 _ROW_STATE_BYTES = 32
-_pack_pointers = struct.Struct("10Q").pack
 _Sizes = tuple[int, ...]
 
 
@@ -54,14 +52,14 @@ def launch_plan(queue: "Queue", prepared: Prepared, arrays: tuple[int, ...], ord
     """`arrays` are the first seven pointers of the kernels' argument."""
     plan, rows, k, fields = prepared
     if plan.kernel != "grid":
-        queue.launch(plan.module, "top_k_" + plan.kernel, plan.blocks, _pack_pointers(*arrays, 0, 0, 0) + fields)
+        queue.launch(plan.module, "top_k_" + plan.kernel, plan.blocks, pack(*arrays, 0, 0, 0) + fields)
         return
 
     candidate_bytes = rows * plan.candidate_slots * plan.entry_bytes
     (candidates, spare, counts, states), _owner = queue.carve(
         candidate_bytes, 0 if plan.finisher else candidate_bytes, 8 * rows, _ROW_STATE_BYTES * rows
     )
-    argument = _pack_pointers(*arrays, candidates, counts, states) + fields
+    argument = pack(*arrays, candidates, counts, states) + fields
     queue.launch(plan.module, "guess_limit", rows, argument)
     queue.launch(plan.module, "filter_candidates", plan.blocks, argument)
     if plan.finisher:
@@ -70,7 +68,7 @@ def launch_plan(queue: "Queue", prepared: Prepared, arrays: tuple[int, ...], ord
     slots = (0 if ordered else k - 1, k)
     candidates = sort_rows(queue, candidates, spare, rows, plan.candidate_slots, plan.entry_bytes, lengths=counts, slots=slots)
     blocks = rows * ceil_div(queue.blocks_for(rows * k, 4 * plan.module.threads), rows)
-    queue.launch(plan.module, "write_candidates", blocks, _pack_pointers(*arrays, candidates, counts, states) + fields)
+    queue.launch(plan.module, "write_candidates", blocks, pack(*arrays, candidates, counts, states) + fields)
 
 
 def top_k(

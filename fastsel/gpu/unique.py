@@ -28,9 +28,11 @@ _FEWEST_LOOKED_AT = 1 << 18
 _MOST_LOOKS = 4096
 # A table pays while each value comes up this often, and while most of it stays in the L2 cache.
 _FEWEST_REPEATS = 8
-_MOST_HASHED = 6_000_000
+_MOST_HASHED = 3_000_000
 _SLOTS_PER_VALUE = 2
-_FEWEST_SLOT_BITS = 13
+_CACHED_SLOTS = 4096
+# Collisions cost a whole warp another round, so tables are sparse while that takes little memory.
+_SPARSE_SLOTS, _SPARSENESS = 1 << 18, 16
 # Bitmaps up to this sparse are expanded faster than their input is sorted.
 _BITS_PER_ITEM = 8
 _MOST_FORCED_CELLS = 1 << 20
@@ -41,6 +43,7 @@ class Look(NamedTuple):
     greatest: int
     distinct: float
     ascending: bool
+    unrepeated: bool
 
 
 def table_module(width: int) -> Module:
@@ -50,23 +53,25 @@ def table_module(width: int) -> Module:
 class _Table:
     """The argument of the kernels in table.cu, whose fields are set as they become known."""
 
-    least = slot_bits = direct = keys = slot_counts = slot_firsts = status = room = distinct = sorted = 0
-    groups = slot_groups = bitmap = word_groups = cells = 0
+    least = size = direct = keys = slot_counts = slot_firsts = status = room = distinct = sorted = 0
+    groups = slot_groups = item_slots = bitmap = word_groups = cells = 0
 
     def __init__(self, queue: "Queue", source: DeviceArray, key: Key) -> None:
         self.queue, self.source, self.key, self.outputs = queue, source, key, [0] * 4
-        self.share = _TILE * min(1 << 19, ceil_div(source.size, _TILE * 4 * queue.device.multiprocessors))
+        self.share = _TILE * min(1 << 19, ceil_div(source.size, _TILE * 6 * queue.device.multiprocessors))
 
     def launch(self, name: str, items: int | None = None) -> None:
         """Over the source, or with a thread for each of `items`."""
         argument = pack(
             self.source.pointer, self.source.strides[0], self.source.size, self.share, *order_fields(self.key),
-            self.least << 8 * max(0, 4 - self.key.width), self.slot_bits, self.direct, self.keys, self.slot_counts,
-            self.slot_firsts, self.status, self.room, self.distinct, self.sorted, self.groups, self.slot_groups,
+            self.least << 8 * max(0, 4 - self.key.width), self.size, self.direct, self.keys, self.slot_counts,
+            self.slot_firsts, self.status, self.room, self.distinct, self.sorted, self.groups, self.slot_groups, self.item_slots,
             self.bitmap, self.word_groups, self.cells, *self.outputs,
         )  # fmt: skip
         blocks = ceil_div(self.source.size, self.share) if items is None else ceil_div(items, _THREADS)
-        self.queue.launch(table_module(self.key.width), name, blocks, argument)
+        variant = table_module(self.key.width)
+        shared = variant.shared_bytes if name in ("count_offsets", "fill_and_tally") else 0  # the rest is L1 cache
+        self.queue.launch(variant, name, blocks, argument, shared)
 
 
 def _look(queue: "Queue", source: DeviceArray, key: Key) -> Look:
@@ -85,17 +90,21 @@ def _by_hashing(
 ) -> Groups | None:
     """With a `least` key, a key's slot is its offset from that. None if the table proves too small."""
     table = _Table(queue, source, key)
-    table.slot_bits = max(_FEWEST_SLOT_BITS, int(slots).bit_length())
+    table.size = max(_CACHED_SLOTS, int(slots))
     table.direct, table.least = least is not None, least or 0
-    size, key_bytes = (1 << table.slot_bits) + 1, max(4, key.width)
-    table.room = size if table.direct else 3 * size // 4
-    (table.status, table.keys, counts, firsts, table.slot_groups, table.distinct), _owner = queue.carve(
-        16, size * key_bytes, 8 * size * bool(wanted & COUNTS), 8 * size * bool(wanted & INDEX),
-        4 * size * bool(wanted & INVERSE), table.room * key.width,
+    size, key_bytes = table.size + 1, max(4, key.width)
+    table.room = size if table.direct else 4 * size // 5
+    (table.status, table.keys, counts, firsts, table.slot_groups, table.distinct, item_slots), _owner = queue.carve(
+        24, size * key_bytes, 8 * size * bool(wanted & COUNTS), 8 * size * bool(wanted & INDEX),
+        4 * (size + _CACHED_SLOTS), table.room * key.width, 4 * source.size * bool(wanted & INVERSE),
     )  # fmt: skip
     table.slot_counts, table.slot_firsts = counts if wanted & COUNTS else 0, firsts if wanted & INDEX else 0
+    table.item_slots = item_slots if wanted & INVERSE else 0
     queue.fill(table.status, 0, table.slot_groups - table.status)
-    table.launch("fill_table")
+    if table.direct and table.size == _CACHED_SLOTS:
+        table.launch("count_offsets")
+    else:
+        table.launch("fill_and_tally" if wanted & (INDEX | COUNTS) else "fill_table")
     table.groups, gave_up = queue.read_words(table.status, 2)
     if gave_up:
         return None
@@ -104,7 +113,7 @@ def _by_hashing(
     table.outputs = pointers(groups)
     table.launch("write_groups", table.groups)
     if wanted & INVERSE:
-        table.launch("look_up_in_table")
+        table.launch("look_up_slots", ceil_div(source.size, _TILE // _THREADS))
     return groups
 
 
@@ -124,24 +133,32 @@ def _by_bitmap(queue: "Queue", source: DeviceArray, key: Key, wanted: int, least
     return groups
 
 
-def _by_sorting(queue: "Queue", source: DeviceArray, packing: Packing, wanted: int) -> Groups:
+def _by_sorting(queue: "Queue", source: DeviceArray, packing: Packing, wanted: int, look: Look | None = None) -> Groups:
+    likely_distinct = look is not None and look.unrepeated and source.dtype.itemsize == packing.entry_bytes
+    if wanted == VALUES and likely_distinct:  # the sorted items may be the result as they stand
+        items = queue.empty(source.shape, source.dtype)
+        sort_items(queue, source.pointer, source.strides[0], source.size, Packing(packing.key), items.pointer)
+        marks = mark_items(queue, items, packing.key)
+        return Groups(items, None, None, None) if marks.total == items.size else marks.expand(wanted, items.dtype)
     entries, _owner = sort_items(queue, source.pointer, source.strides[0], source.size, packing)
     return Marks(queue, SORTED_ENTRIES, entries, source.size, packing).expand(wanted, source.dtype)
 
 
 def _try_tables(queue: "Queue", source: DeviceArray, key: Key, wanted: int, look: Look, regime: str) -> Groups | None:
     most = _MOST_HASHED if regime != "auto" else min(_MOST_HASHED, source.size // _FEWEST_REPEATS)
-    cells, slots = look.greatest - look.least + 1, _SLOTS_PER_VALUE * look.distinct
-    if regime == "counting" or (regime == "auto" and cells <= min(2 * most, max(1 << _FEWEST_SLOT_BITS, 2 * slots))):
+    cells, distinct = look.greatest - look.least + 1, look.distinct
+    if regime == "counting" or (regime == "auto" and cells <= min(2 * most, max(_CACHED_SLOTS, 4 * distinct))):
         cells = min(cells, 2 * most, 4 * source.size)
-        groups = _by_hashing(queue, source, key, wanted, cells + cells // 16, max(0, look.least - cells // 32))
+        slots = max(_CACHED_SLOTS, cells + cells // 16)
+        groups = _by_hashing(queue, source, key, wanted, slots, max(0, look.least - (slots - cells) // 2))
         if groups is not None:
             return groups
-    while regime in ("auto", "hashing") and slots <= _SLOTS_PER_VALUE * most:
+    while regime in ("auto", "hashing") and distinct <= most:
+        slots = max(_SLOTS_PER_VALUE * distinct, min(_SPARSE_SLOTS, _SPARSENESS * distinct))
         groups = _by_hashing(queue, source, key, wanted, slots, None)
         if groups is not None:
             return groups
-        slots = 16 * max(slots, 1 << _FEWEST_SLOT_BITS)
+        distinct = 8 * max(slots, _CACHED_SLOTS)
     return None
 
 
@@ -159,10 +176,10 @@ def unique(
         marks = mark_items(queue, source, key)
         if not marks.descended:
             return marks.expand(wanted, source.dtype)
-    most_cells = 0 if wanted & (INDEX | COUNTS) else _BITS_PER_ITEM * n if auto else _MOST_FORCED_CELLS
+    most_cells = 0 if wanted & (INDEX | COUNTS) else min(_BITS_PER_ITEM * n, 1 << 31) if auto else _MOST_FORCED_CELLS
     seen_span = look.greatest - look.least
     # A bitmap needs the exact range, which costs a pass, so a table goes first where it is small.
-    if not (auto and seen_span < most_cells and look.distinct > (0 if cells else 1 << 18)):
+    if not (auto and seen_span < most_cells and look.distinct > _SPARSE_SLOTS):
         groups = _try_tables(queue, source, key, wanted, look, regime)
         if groups is not None:
             return groups
@@ -172,4 +189,4 @@ def unique(
         span = greatest - least
     if span < most_cells:
         return _by_bitmap(queue, source, key, wanted, least, span + 1)
-    return _by_sorting(queue, source, Packing.of_range(key, least, span, index_bits), wanted)
+    return _by_sorting(queue, source, Packing.of_range(key, least, span, index_bits), wanted, look)

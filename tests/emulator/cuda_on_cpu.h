@@ -9,7 +9,7 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __shared__ static
-#define KERNEL(name, Parameters) extern "C" void name(const Parameters& p)
+#define KERNEL_OF(resident, name, Parameters) extern "C" void name(const Parameters& p)
 
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
@@ -88,6 +88,10 @@ extern "C" void run_grid(void (*function)(const void*), int blocks, const void* 
 
 }  // namespace emulator
 
+template <typename T> T __ldcs(const T* at) { return *at; }
+template <typename T> T __ldcg(const T* at) { return *at; }
+template <typename T> void __stcs(T* at, T value) { *at = value; }
+
 static void __threadfence() {}
 static void __syncthreads() { emulator::wait(emulator::block); }
 static void __syncwarp() { emulator::exchange(0); }
@@ -122,6 +126,7 @@ static unsigned __match_any_sync(unsigned, unsigned value) {
 }
 static bool __any_sync(unsigned, bool condition) { return __ballot_sync(0, condition); }
 
+static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 static int __popc(unsigned x) { return __builtin_popcount(x); }
 static int __ffs(unsigned x) { return __builtin_ffs(x); }
 static int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }

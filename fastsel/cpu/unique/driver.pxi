@@ -112,4 +112,4 @@ def judge_keys(const uint64_t[::1] keys, Py_ssize_t changes, Py_ssize_t n):
     for i in range(count):
         ranks[i] = rank_of_key(keys[i], 8)
     cdef Look look = judge_sample(ranks, count, changes, n, free)
-    return key_of_rank(look.least, 8), key_of_rank(look.greatest, 8), look.distinct, look.ascending
+    return key_of_rank(look.least, 8), key_of_rank(look.greatest, 8), look.distinct, look.ascending, look.unrepeated

@@ -3,7 +3,7 @@
 cdef struct Look:
     int64_t least, greatest
     double distinct
-    bint ascending
+    bint ascending, unrepeated
 
 cdef enum:
     FEWEST_LOOKS = 32
@@ -32,8 +32,13 @@ cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_s
         once += ends & (length == 1)
         twice += ends & (length == 2)
         length *= not ends
+    look.unrepeated = seen == count
     # Chao's estimate of the values that no draw met. There are no more values than runs.
     look.distinct = seen + once * (once - 1.0) / (2 * twice + 1)
+    # That is far too low for a long tail beside a few frequent values, which grows as a power instead.
+    cdef double power = 1 - 2.0 * twice / max(once, 1)
+    if power > 0.5 and count - once - 2 * twice > 2 * twice + 8:
+        look.distinct = max(look.distinct, seen + once * (pow(<double>n / count, power) - 1) / power)
     look.distinct = min(look.distinct, n * min(1.0, (changes + 1.0) / count))
     return look
 
