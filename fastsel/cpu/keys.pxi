@@ -111,11 +111,45 @@ cdef void write_ranks(const Order* order, const rank_t* items, Py_ssize_t count,
     cdef Py_ssize_t i = 0, lanes = VEC_BYTES // width
     cdef VecOrder vector = vec_order(order, width)
     while i + lanes <= count:
+        prefetch(<const char*>(items + i) + BATCH * sizeof(rank_t))
         vec_store(ranks + i, vec_rank(&vector, vec_load(items + i), width))
         i += lanes
     while i < count:
         ranks[i] = rank_of(order, items[i])
         i += 1
+
+
+cdef inline uint64_t unsigned_of(rank_t x) noexcept nogil:
+    if rank_t is int8_t:
+        return <uint8_t>x
+    elif rank_t is int16_t:
+        return <uint16_t>x
+    elif rank_t is int32_t:
+        return <uint32_t>x
+    else:
+        return <uint64_t>x
+
+
+# A code stands for an item where only equality and distance matter. An integer is its own code,
+# which saves a pass; a float's code is its rank.
+
+cdef inline rank_t code_of_rank(const Order* order, rank_t rank) noexcept nogil:
+    return rank if order.floating else bits_of(order, rank)
+
+
+cdef inline rank_t rank_of_code(const Order* order, rank_t code) noexcept nogil:
+    return code if order.floating else rank_of(order, code)
+
+
+cdef inline const rank_t* to_codes(const Order* order, const rank_t* items, Py_ssize_t count, rank_t* buffer) noexcept nogil:
+    if not order.floating:
+        return items
+    write_ranks(order, items, count, buffer)
+    return buffer
+
+
+cdef inline uint64_t code_distance(rank_t code, rank_t least) noexcept nogil:
+    return unsigned_of(<rank_t>(<uint64_t>code - <uint64_t>least))
 
 
 cdef void write_items(const Order* order, rank_t* ranks, Py_ssize_t count) noexcept nogil:

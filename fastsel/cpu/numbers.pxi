@@ -44,7 +44,7 @@ cdef inline void load_integers(const rank_t* first, Py_ssize_t stride, Py_ssize_
         if signed_:
             out[i] = <number_t>item
         else:
-            out[i] = <number_t>(<uint64_t>item & low_bits(8 * sizeof(rank_t)))
+            out[i] = <number_t>unsigned_of(item)
 
 
 cdef void load_numbers(NumberType type, const char* first, Py_ssize_t stride, Py_ssize_t count, number_t* out) noexcept nogil:

@@ -7,6 +7,9 @@ cdef struct Digit:  # see Digit in fastsel/_packing.py
     uint64_t span, mask, radix, reciprocal
     int dropped, shift
 
+cdef enum:
+    PACKED_BATCH = 128  # short enough for the processor to read several columns at once
+
 cdef struct Packing:
     const Digit* digits
     Py_ssize_t count
@@ -41,30 +44,29 @@ cdef Py_ssize_t least_bad(const Packing* job) noexcept:
 
 
 cdef inline Py_ssize_t append_digit(
-    const Digit* digit, Py_ssize_t start, Py_ssize_t count, uint64_t* keys, rank_t* ranks
+    const Digit* digit, Py_ssize_t start, Py_ssize_t count, bint first, uint64_t* keys, rank_t* buffer
 ) noexcept nogil:
-    """Returns the first item that lies outside the digit's span, or `count`."""
-    cdef rank_t least = <rank_t>digit.least, low, high
-    cdef uint64_t radix = digit.radix, mask = digit.mask
+    """Returns the first item that lies outside a span below 2**63, or `count`."""
+    cdef const rank_t* codes = to_codes(&digit.order, read_items(&digit.column, start, count, buffer), count, buffer)
+    cdef rank_t least = code_of_rank(&digit.order, <rank_t>digit.least)
+    cdef uint64_t offset, outside = 0, radix = digit.radix, mask = digit.mask, span = digit.span
     cdef int dropped = digit.dropped
     cdef Py_ssize_t i
-    read_ranks(&digit.column, &digit.order, start, count, ranks)
-    if digit.column.inner_stride == sizeof(rank_t):
-        for i in range(count * <Py_ssize_t>sizeof(rank_t) // CACHE_LINE):
-            prefetch(digit.column.data + (start + count) * sizeof(rank_t) + i * CACHE_LINE)
-    if dropped or ~mask or radix >> 32:
+    if first or dropped or ~mask or radix >> 32:
         for i in range(count):
-            keys[i] = keys[i] * radix + (rank_offset(ranks[i], least, dropped) & mask)
+            offset = code_distance(codes[i], least)
+            outside |= offset | (span - offset)
+            keys[i] = (0 if first else keys[i] * radix) + (offset >> dropped & mask)
     else:  # a 32-bit factor saves a third of the vector multiplications
         for i in range(count):
-            keys[i] = keys[i] * <uint32_t>radix + rank_offset(ranks[i], least, 0)
-    find_extremes(ranks, count, &low, &high)
-    if low >= least and rank_offset(high, least, 0) <= digit.span:
-        return count
-    i = 0
-    while ranks[i] >= least and rank_offset(ranks[i], least, 0) <= digit.span:
-        i += 1
-    return i
+            offset = code_distance(codes[i], least)
+            outside |= offset | (span - offset)
+            keys[i] = keys[i] * <uint32_t>radix + offset
+    if outside >> 63:
+        for i in range(count):
+            if code_distance(codes[i], least) > span:
+                return i
+    return count
 
 
 cdef void pack_share(const Packing* job, Py_ssize_t share, void* buffer) noexcept nogil:
@@ -74,18 +76,19 @@ cdef void pack_share(const Packing* job, Py_ssize_t share, void* buffer) noexcep
     cdef uint64_t* keys
     job.first_bad[share] = -1
     while start < stop:
-        count = good = min(<Py_ssize_t>BATCH, stop - start)
+        count = good = min(<Py_ssize_t>PACKED_BATCH, stop - start)
         keys = narrow
         if job.keys.width == 8:
             keys = <uint64_t*>job.keys.data + start
-        memset(keys, 0, count * sizeof(uint64_t))
+        if job.count == 0:
+            memset(keys, 0, count * sizeof(uint64_t))
         for i in range(job.count):
             digit = job.digits + i
             good = min(good, (
-                append_digit(digit, start, count, keys, <int8_t*>buffer) if digit.column.width == 1
-                else append_digit(digit, start, count, keys, <int16_t*>buffer) if digit.column.width == 2
-                else append_digit(digit, start, count, keys, <int32_t*>buffer) if digit.column.width == 4
-                else append_digit(digit, start, count, keys, <int64_t*>buffer)
+                append_digit(digit, start, count, i == 0, keys, <int8_t*>buffer) if digit.column.width == 1
+                else append_digit(digit, start, count, i == 0, keys, <int16_t*>buffer) if digit.column.width == 2
+                else append_digit(digit, start, count, i == 0, keys, <int32_t*>buffer) if digit.column.width == 4
+                else append_digit(digit, start, count, i == 0, keys, <int64_t*>buffer)
             ))
         if good < count and job.first_bad[share] < 0:
             job.first_bad[share] = start + good
@@ -104,7 +107,7 @@ def pack(digits, cnp.ndarray keys not None, bint checked, Py_ssize_t threads):
 
 
 cdef inline void split_digit(
-    const Digit* digit, Py_ssize_t start, Py_ssize_t count, uint64_t* keys, rank_t* ranks
+    const Digit* digit, Py_ssize_t start, Py_ssize_t count, bint first, uint64_t* keys, rank_t* ranks
 ) noexcept nogil:
     cdef uint64_t quotient, radix = digit.radix, reciprocal = digit.reciprocal, least = digit.least
     cdef int shift = digit.shift, dropped = digit.dropped
@@ -112,7 +115,9 @@ cdef inline void split_digit(
     cdef char* out = digit.column.data + start * stride
     if stride == sizeof(rank_t):
         ranks = <rank_t*>out
-    for i in range(count):
+    for i in range(count if first else 0):
+        ranks[i] = <rank_t>(least + (keys[i] << dropped))
+    for i in range(0 if first else count):
         quotient = multiply_high(2 * keys[i], reciprocal) >> shift
         ranks[i] = <rank_t>(least + ((keys[i] - quotient * radix) << dropped))
         keys[i] = quotient
@@ -125,17 +130,18 @@ cdef inline void split_digit(
 cdef void unpack_share(const Packing* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     cdef uint64_t[BATCH] keys
     cdef Py_ssize_t i, count, start = share * job.shares.size, stop = share_stop(&job.shares, share)
-    cdef uint64_t greatest, unsigned_mask = low_bits(8 * sizeof(rank_t)) if job.unsigned_keys else ~<uint64_t>0
+    cdef uint64_t outside, last = job.cells - 1
+    cdef bint unsigned_keys = job.unsigned_keys
     cdef const rank_t* items
     cdef const Digit* digit
     job.first_bad[share] = -1
     while start < stop:
-        count, greatest = min(<Py_ssize_t>BATCH, stop - start), 0
+        count, outside = min(<Py_ssize_t>BATCH, stop - start), 0
         items = read_items(&job.keys, start, count, buffer)
         for i in range(count):
-            keys[i] = <uint64_t><int64_t>items[i] & unsigned_mask
-            greatest = max(greatest, keys[i])
-        if greatest >= job.cells and job.first_bad[share] < 0:
+            keys[i] = unsigned_of(items[i]) if unsigned_keys else <uint64_t><int64_t>items[i]
+            outside |= keys[i] | (last - keys[i])
+        if outside >> 63 and job.first_bad[share] < 0:
             i = 0
             while keys[i] < job.cells:
                 i += 1
@@ -143,13 +149,13 @@ cdef void unpack_share(const Packing* job, Py_ssize_t share, rank_t* buffer) noe
         for i in range(job.count - 1, -1, -1):
             digit = job.digits + i
             if digit.column.width == 1:
-                split_digit(digit, start, count, keys, <int8_t*>buffer)
+                split_digit(digit, start, count, i == 0, keys, <int8_t*>buffer)
             elif digit.column.width == 2:
-                split_digit(digit, start, count, keys, <int16_t*>buffer)
+                split_digit(digit, start, count, i == 0, keys, <int16_t*>buffer)
             elif digit.column.width == 4:
-                split_digit(digit, start, count, keys, <int32_t*>buffer)
+                split_digit(digit, start, count, i == 0, keys, <int32_t*>buffer)
             else:
-                split_digit(digit, start, count, keys, <int64_t*>buffer)
+                split_digit(digit, start, count, i == 0, keys, <int64_t*>buffer)
         start += count
 
 

@@ -18,7 +18,7 @@ cdef struct Partition:
     const Piece* pieces
     Py_ssize_t buckets, total
     int64_t least, greatest  # of the sample; what lies outside goes to the first or the last bucket
-    int bin_shift
+    int bin_shift  # negative for logarithmic bins
     const uint16_t* bucket_of_bin
     int64_t* cursors  # (piece, bucket)
     const int64_t* starts
@@ -26,15 +26,28 @@ cdef struct Partition:
     Py_ssize_t first_sorted, most_sorted
 
 
+cdef inline uint16_t logarithmic_bin(uint64_t offset) noexcept nogil:
+    """256 bins for each doubling."""
+    cdef int dropped = bit_length(offset | 511) - 9
+    return (dropped << 8) + (offset >> dropped)
+
+
 cdef void find_bins(const Partition* job, const rank_t* ranks, Py_ssize_t count, uint16_t* bins) noexcept nogil:
     cdef rank_t least = <rank_t>job.least, greatest = <rank_t>job.greatest
     cdef int shift = job.bin_shift
     cdef Py_ssize_t i
-    for i in range(count):
-        bins[i] = (
-            <uint16_t>rank_offset(min(max(ranks[i], least), greatest), least, shift)
-            + (ranks[i] >= least) + (ranks[i] > greatest)
-        )
+    if shift >= 0:
+        for i in range(count):
+            bins[i] = (
+                <uint16_t>rank_offset(min(max(ranks[i], least), greatest), least, shift)
+                + (ranks[i] >= least) + (ranks[i] > greatest)
+            )
+    else:
+        for i in range(count):
+            bins[i] = (
+                logarithmic_bin(rank_offset(min(max(ranks[i], least), greatest), least, 0))
+                + (ranks[i] >= least) + (ranks[i] > greatest)
+            )
 
 
 cdef inline void widen_payload(
@@ -144,6 +157,16 @@ cdef Pieces cut_pieces(Piece whole, int threads):
     return pieces
 
 
+cdef cnp.ndarray count_sample(const Partition* job, const rank_t* ranks, Py_ssize_t samples, uint16_t* bins):
+    cdef uint64_t span = <uint64_t>job.greatest - <uint64_t>job.least
+    cdef cnp.ndarray table = np.zeros(3 + (logarithmic_bin(span) if job.bin_shift < 0 else span >> job.bin_shift), np.uint16)
+    cdef Py_ssize_t i
+    find_bins(job, ranks, samples, bins)
+    for i in range(samples):
+        (<uint16_t*>table.data)[bins[i]] += 1
+    return table
+
+
 cdef cnp.ndarray map_bins(Partition* job, Pieces pieces, rank_t* _width):
     """Samples the pieces, and groups bins into buckets that hold equal shares of the sample."""
     cdef Py_ssize_t i, at, piece = 0, passed = 0, samples = min(job.total, job.buckets * SAMPLES_PER_BUCKET)
@@ -161,13 +184,15 @@ cdef cnp.ndarray map_bins(Partition* job, Pieces pieces, rank_t* _width):
     find_extremes(ranks, samples, &least, &greatest)
     job.least, job.greatest = least, greatest
     job.bin_shift = max(0, bit_length(rank_offset(greatest, least, 0)) - BIN_BITS)
-    find_bins(job, ranks, samples, bins)
-
-    cdef Py_ssize_t last_bin = rank_offset(greatest, least, job.bin_shift) + 2, held = 0, in_bin
-    cdef cnp.ndarray table = np.zeros(last_bin + 1, np.uint16)
+    cdef cnp.ndarray table = count_sample(job, ranks, samples, bins), other
+    cdef int even_shift = job.bin_shift
+    # A long tail crowds the first bins, however often they are split again.
+    if even_shift and table[1] > samples // 16:
+        job.bin_shift = -1
+        other = count_sample(job, ranks, samples, bins)
+        table, job.bin_shift = (other, -1) if other.max() < table.max() // 2 else (table, even_shift)
     cdef uint16_t* bucket_of_bin = <uint16_t*>table.data
-    for i in range(samples):
-        bucket_of_bin[bins[i]] += 1
+    cdef Py_ssize_t last_bin = len(table) - 1, held = 0, in_bin
     # A crowded bin gets a bucket to itself, so that partitioning it again always narrows the range.
     job.buckets = 1
     for i in range(1, last_bin):

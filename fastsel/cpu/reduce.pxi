@@ -123,6 +123,11 @@ cdef inline Py_ssize_t total_runs(
     cdef Reduction reduction = job.reduction
     cdef char kind = job.given.kind
     cdef number_t[2] either
+    if columns == 1 and rows == WORD and job.words[start // WORD] == ~<uint64_t>0:  # no duplicates: the usual case
+        memcpy(totals + 1, tile, WORD * sizeof(number_t))
+        for run in range(WORD):
+            starts[run + 1] = start + run
+        return WORD
     for at in range(<size_t>start, <size_t>(start + rows)):
         begins = (job.words[at // WORD] >> at % WORD) & 1
         starts[run + 1] = at
@@ -155,7 +160,7 @@ cdef void reduce_columns(
     starts[0] = start
     start += 1
     while start < stop:
-        rows = min(BATCH // columns, stop - start)
+        rows = min(BATCH // columns, WORD - start % WORD, stop - start)
         load_tile(job, start, rows, column, columns, &tile[0])
         ended = total_runs(job, start, rows, columns, &tile[0], totals, starts)
         if ended:

@@ -119,16 +119,18 @@ cdef inline uint64_t word_nonzero(const uint8_t* flags) noexcept nogil:
     cdef int i
     cdef uint64_t bits = 0
     for i in range(WORD // VEC_BYTES):
-        bits |= vec_greater_bits(
-            vec_xor(vec_load(flags + i * VEC_BYTES), vec_splat(-128, 1)), vec_splat(-128, 1), 1
-        ) << (i * VEC_BYTES)
-    return bits
+        bits |= vec_equal_bits(vec_load(flags + i * VEC_BYTES), vec_splat(0, 1), 1) << (i * VEC_BYTES)
+    return ~bits
 
 
 cdef inline Py_ssize_t append_bit_positions(uint64_t bits, int64_t first, int64_t* positions) noexcept nogil:
     """Writes `first` plus the position of each set bit, and up to seven more words after them."""
     # Fixed groups, because the exit of a loop over the bits would be mispredicted on every word.
     cdef Py_ssize_t i, done = 4, count = count_bits(bits)
+    if count == WORD:
+        for i in range(WORD):
+            positions[i] = first + i
+        return WORD
     for i in range(4):
         positions[i] = first + lowest_bit(bits)
         bits &= bits - 1

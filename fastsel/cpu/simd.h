@@ -55,36 +55,38 @@ PRIMITIVE vec vec_sub(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a - (U
 /* All ones in the lanes where a > b. */
 PRIMITIVE vec vec_greater(vec a, vec b, int width) { BY_WIDTH(return (vec)((V)a > (V)b)) }
 
-/* One bit for each lane where a > b. */
-PRIMITIVE uint64_t vec_greater_bits(vec a, vec b, int width) {
+/* One bit for each lane where a > b, and where a == b. */
 #if VEC_BYTES == 64
-    /* The empty asm keeps GCC from fusing the comparison with the widening of its mask. Version 12
-     * spills the fused form as one byte and reloads eight. */
-#define COMPARE(bits, Mask) { Mask m = _mm512_cmpgt_epi##bits##_mask(a, b); __asm__("" : "+k"(m)); return m; }
-    if (width == 1) return _mm512_cmpgt_epi8_mask(a, b);
-    if (width == 2) COMPARE(16, __mmask32)
-    if (width == 4) COMPARE(32, __mmask16)
-    COMPARE(64, __mmask8)
-#elif VEC_BYTES == 32
-    vec m = vec_greater(a, b, width);
+/* The empty asm keeps GCC from fusing the comparison with the widening of its mask. Version 12
+ * spills the fused form as one byte and reloads eight. */
+#define MASK_OF(Mask, comparison) { Mask m = comparison; __asm__("" : "+k"(m)); return m; }
+#define COMPARE(op, symbol)                                                   \
+    if (width == 1) return _mm512_cmp##op##_epi8_mask(a, b);                  \
+    if (width == 2) MASK_OF(__mmask32, _mm512_cmp##op##_epi16_mask(a, b))     \
+    if (width == 4) MASK_OF(__mmask16, _mm512_cmp##op##_epi32_mask(a, b))     \
+    MASK_OF(__mmask8, _mm512_cmp##op##_epi64_mask(a, b))
+#else
+#define COMPARE(op, symbol) BY_WIDTH(return lane_bits((vec)((V)a symbol (V)b), width))
+PRIMITIVE uint64_t lane_bits(vec m, int width) {
+#if VEC_BYTES == 32
     return (uint32_t)(width == 1   ? _mm256_movemask_epi8(m)
                       : width == 2 ? _mm_movemask_epi8(_mm_packs_epi16(_mm256_castsi256_si128(m),
                                                                        _mm256_extracti128_si256(m, 1)))
                       : width == 4 ? _mm256_movemask_ps((__m256)m)
                                    : _mm256_movemask_pd((__m256d)m));
 #elif defined(__SSE2__)
-    vec m = vec_greater(a, b, width);
     return (uint32_t)(width == 1   ? _mm_movemask_epi8(m)
                       : width == 2 ? _mm_movemask_epi8(_mm_packs_epi16(m, _mm_setzero_si128()))
                       : width == 4 ? _mm_movemask_ps((__m128)m)
                                    : _mm_movemask_pd((__m128d)m));
 #else
     uint64_t bits = 0;
-    BY_WIDTH(V m = (V)a > (V)b;
-             for (int i = 0; i < (int)(16 / sizeof(T)); i++) bits |= (uint64_t)(m[i] & 1) << i;
-             return bits)
+    BY_WIDTH(for (int i = 0; i < (int)(16 / sizeof(T)); i++) bits |= (uint64_t)(((V)m)[i] & 1) << i; return bits)
 #endif
 }
+#endif
+PRIMITIVE uint64_t vec_greater_bits(vec a, vec b, int width) { COMPARE(gt, >) }
+PRIMITIVE uint64_t vec_equal_bits(vec a, vec b, int width) { COMPARE(eq, ==) }
 
 /* a > b ? yes : no, lane by lane. */
 PRIMITIVE vec vec_where_greater(vec a, vec b, vec yes, vec no, int width) {

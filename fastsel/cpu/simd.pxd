@@ -20,6 +20,7 @@ cdef extern from "simd.h" nogil:
     vec vec_max(vec a, vec b, int width)
     vec vec_greater(vec a, vec b, int width)
     uint64_t vec_greater_bits(vec a, vec b, int width)
+    uint64_t vec_equal_bits(vec a, vec b, int width)
     vec vec_where_greater(vec a, vec b, vec yes, vec no, int width)
     vec vec_signed_magnitude(vec x, int width)
     int64_t vec_least(vec v, int width)

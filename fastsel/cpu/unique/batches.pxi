@@ -1,36 +1,41 @@
-# Batches of ranks for the counting regimes, with runs of equal items reduced to their heads.
+# Batches of codes for the counting regimes, with runs of equal items reduced to their heads.
 
 cdef struct Batch:
     Py_ssize_t heads
     bint has_runs  # then head i stands for the items from starts[i] to starts[i + 1]
+    const char* upcoming  # worth prefetching, as far as the heads go
     int64_t[BATCH + 16] starts
 
 
-cdef inline void read_batch(
-    const Layout* source, const Order* order, Py_ssize_t start, Py_ssize_t count, Batch* batch, rank_t* ranks
+cdef inline const rank_t* read_batch(
+    const Layout* source, const Order* order, Py_ssize_t start, Py_ssize_t count, Batch* batch, rank_t* buffer
 ) noexcept nogil:
-    cdef const rank_t* items = read_items(source, start, count, ranks)
+    """Returns the heads' codes."""
+    cdef const rank_t* items = read_items(source, start, count, buffer)
     cdef uint64_t[BATCH_WORDS] changes
-    cdef Py_ssize_t i, heads = 0
-    if items != ranks:
-        for i in range(BATCH * <Py_ssize_t>sizeof(rank_t) // CACHE_LINE):
-            prefetch(<const char*>(items + BATCH) + i * CACHE_LINE)
-    batch.heads, batch.has_runs = count, False
+    cdef Py_ssize_t i, line, heads
+    batch.heads, batch.has_runs, batch.upcoming = count, False, <const char*>(items + BATCH)
     # One word tells whether looking at the rest can pay.
-    if count == BATCH and count_bits(word_differs(items, items + 1)) <= WORD // 2:
-        changes[0] = word_differs(items, items + 1) << 1 | 1
-        for i in range(1, BATCH_WORDS):
-            changes[i] = word_differs(items + i * WORD - 1, items + i * WORD)
+    if count == BATCH and count_bits(word_differs(items, items + 1)) <= WORD // 4:
+        for i in range(BATCH_WORDS):
+            for line in range(<int>sizeof(rank_t)):
+                prefetch(<const char*>(items + BATCH + i * WORD) + line * CACHE_LINE)
+            changes[i] = word_differs(items + i * WORD - (i > 0), items + i * WORD + (i == 0))
+        changes[0] = changes[0] << 1 | 1
         heads = marks_in_batch(changes, count, 0, batch.starts)
         batch.heads, batch.has_runs, batch.starts[heads] = heads, True, count
         for i in range(heads):
-            ranks[i] = items[batch.starts[i]]
-        items = ranks
-    write_ranks(order, items, batch.heads, ranks)
+            buffer[i] = items[batch.starts[i]]
+        items = buffer
+    return to_codes(order, items, batch.heads, buffer)
 
 
 cdef inline uint64_t word_differs(const rank_t* first, const rank_t* second) noexcept nogil:
-    return word_greater(first, second) | word_greater(second, first)
+    cdef int i, lanes = VEC_BYTES // sizeof(rank_t)
+    cdef uint64_t bits = 0
+    for i in range(WORD // lanes):
+        bits |= vec_equal_bits(vec_load(first + i * lanes), vec_load(second + i * lanes), sizeof(rank_t)) << i * lanes
+    return ~bits
 
 
 cdef inline uint32_t head_weight(const Batch* batch, Py_ssize_t head) noexcept nogil:

@@ -4,7 +4,8 @@ cdef struct Dense:
     Layout source
     Order order
     int64_t least
-    Py_ssize_t cells  # a multiple of WORD
+    uint64_t span
+    Py_ssize_t cells  # more than the span, and a multiple of WORD
     Shares shares, cell_shares
     uint32_t* counts  # (share, cell); NULL with a bitmap
     uint32_t* firsts  # (share, cell): the offset in the share of the first item, if an index is wanted
@@ -16,53 +17,62 @@ cdef struct Dense:
     Outputs out
 
 
-cdef inline bint are_inside(const Dense* job, const rank_t* ranks, Py_ssize_t count) noexcept nogil:
-    cdef rank_t low, high
-    find_extremes(ranks, count, &low, &high)
-    return low >= job.least and <uint64_t>high - <uint64_t>job.least < <uint64_t>job.cells
+cdef inline bint count_plainly(
+    const rank_t* codes, const Batch* batch, rank_t least, uint64_t span, uint32_t* counts
+) noexcept nogil:
+    """False if a code lies outside the span."""
+    cdef Py_ssize_t i, j, whole = batch.heads & -8
+    cdef const char* upcoming = batch.upcoming
+    cdef uint64_t cell
+    for i in range(whole // 8):
+        prefetch(upcoming + 8 * i * sizeof(rank_t))
+        for j in range(8):
+            cell = code_distance(codes[8 * i + j], least)
+            if cell > span:
+                return False
+            counts[cell] += 1
+    for i in range(whole, batch.heads):
+        cell = code_distance(codes[i], least)
+        if cell > span:
+            return False
+        counts[cell] += 1
+    return True
 
 
-cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
-    cdef Py_ssize_t i, count, first = share * job.shares.size, start = first, stop = share_stop(&job.shares, share)
-    cdef uint64_t cell, least = job.least
-    cdef uint32_t* counts = job.counts + share * job.cells
-    cdef uint32_t* firsts = job.firsts + share * job.cells
-    cdef uint64_t* bitmap = job.bitmaps + share * job.cells // WORD
+cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
+    cdef Py_ssize_t i, first = share * job.shares.size, start = first, stop = share_stop(&job.shares, share)
+    cdef rank_t least = code_of_rank(&job.order, <rank_t>job.least)
+    cdef uint64_t cell, span = job.span
+    cdef uint32_t* counts = job.counts + share * job.cells if job.counts else <uint32_t*>NULL
+    cdef uint32_t* firsts = job.firsts + share * job.cells if job.firsts else <uint32_t*>NULL
+    cdef uint64_t* bitmap = job.bitmaps + share * job.cells // WORD if job.bitmaps else <uint64_t*>NULL
+    cdef bint inside = True, cold = counts != NULL and 4 * job.cells > L2_BYTES
+    cdef const rank_t* codes
     cdef Batch batch
-    if job.counts:
+    if counts:
         memset(counts, 0, job.cells * sizeof(uint32_t))
     else:
         memset(bitmap, 0, job.cells // 8)
-    while start < stop and not job.escaped:
-        count = min(<Py_ssize_t>BATCH, stop - start)
-        read_batch(&job.source, &job.order, start, count, &batch, ranks)
-        count = batch.heads
-        if not are_inside(job, ranks, count):
-            job.escaped = True
-        elif job.counts == NULL:
-            for i in range(count):
-                cell = <uint64_t>ranks[i] - least
-                bitmap[cell // WORD] |= <uint64_t>1 << cell % WORD
-        elif job.firsts or batch.has_runs:
-            for i in range(count):
-                cell = <uint64_t>ranks[i] - least
-                if job.firsts and counts[cell] == 0:
-                    firsts[cell] = start - first + head_offset(&batch, i)
-                counts[cell] += head_weight(&batch, i)
+    while start < stop and inside and not job.escaped:
+        codes = read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, buffer)
+        if counts and not firsts and not batch.has_runs:
+            inside = count_plainly(codes, &batch, least, span, counts)
         else:
-            for i in range(count // 4):
-                add_four(counts, least, ranks + 4 * i)
-            for i in range(count & -4, count):
-                counts[<uint64_t>ranks[i] - least] += 1
+            for i in range(batch.heads):
+                cell = code_distance(codes[i], least)
+                if cell > span:
+                    inside = False
+                elif bitmap:
+                    bitmap[cell // WORD] |= <uint64_t>1 << cell % WORD
+                else:
+                    if cold:
+                        prefetch(counts + code_distance(codes[min(i + SCATTER_AHEAD, batch.heads - 1)], least))
+                    if firsts and counts[cell] == 0:
+                        firsts[cell] = start - first + head_offset(&batch, i)
+                    counts[cell] += head_weight(&batch, i)
         start += BATCH
-
-
-cdef inline void add_four(uint32_t* counts, uint64_t least, const rank_t* ranks) noexcept nogil:
-    cdef uint64_t a = ranks[0], b = ranks[1], c = ranks[2], d = ranks[3]
-    counts[a - least] += 1
-    counts[b - least] += 1
-    counts[c - least] += 1
-    counts[d - least] += 1
+    if not inside:
+        job.escaped = True
 
 
 cdef void merge_cells(const Dense* job, Py_ssize_t part, void* _scratch) noexcept nogil:
@@ -117,20 +127,22 @@ cdef void write_cells(const Dense* job, Py_ssize_t part, rank_t* _scratch) noexc
         start += count
 
 
-cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
+cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     cdef Py_ssize_t i, start = share * job.shares.size, stop = share_stop(&job.shares, share)
-    cdef uint64_t cell, least = job.least, last = job.cells - 1
+    cdef rank_t least = code_of_rank(&job.order, <rank_t>job.least)
+    cdef const rank_t* codes
+    cdef uint64_t cell, last = job.span
     cdef int64_t last_group = job.before[job.cell_shares.count] - 1
     cdef const uint64_t* words = job.words
     cdef const int64_t* word_groups = job.word_groups
     cdef int64_t* inverse
     cdef Batch batch
     while start < stop:
-        read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, ranks)
+        codes = read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, buffer)
         inverse = job.out.inverse + start
         for i in range(batch.heads):
             # Both bounds matter only if the input has changed since it was counted.
-            cell = min(<uint64_t>ranks[i] - least, last)
+            cell = min(code_distance(codes[i], least), last)
             inverse[i] = min(
                 last_group,
                 word_groups[cell // WORD] + count_bits(words[cell // WORD] & ((<uint64_t>1 << cell % WORD) - 1)),
@@ -147,6 +159,7 @@ cdef Groups group_densely(
     cdef Dense job
     memset(&job, 0, sizeof(Dense))
     job.source, job.order, job.least, job.cells, job.shares = source[0], order[0], least, round_up(cells, WORD), shares
+    job.span = cells - 1
     cdef Py_ssize_t all_cells = shares.count * job.cells
     cdef cnp.ndarray tables = new_array(all_cells * (2 if wanted & INDEX else 1) if counted else all_cells // 32, 4)
     if not counted:

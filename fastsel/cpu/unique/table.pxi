@@ -1,7 +1,7 @@
 # Few distinct values: each share fills its own hash table, and only the distinct ranks are sorted.
 
 cdef struct Slot:
-    int64_t rank
+    int64_t code
     uint32_t number  # in order of first appearance in the share
     uint32_t count  # zero: the slot is free
 
@@ -44,8 +44,8 @@ cdef inline Py_ssize_t table_size(double distinct) noexcept nogil:
     return size
 
 
-cdef inline Slot* probe(Table* table, int64_t rank, size_t at) noexcept nogil:
-    while table.slots[at].count and table.slots[at].rank != rank:
+cdef inline Slot* probe(Table* table, int64_t code, size_t at) noexcept nogil:
+    while table.slots[at].count and table.slots[at].code != code:
         at = (at + 1) & (table.size - 1)
         table.probes_left -= 1
     return table.slots + at
@@ -56,48 +56,67 @@ cdef inline void move_into_table(Table* table, int shift) noexcept nogil:
     memset(table.slots, 0, table.size * sizeof(Slot))
     for i in range(table.outgrown_size):
         if table.outgrown[i].count and table.probes_left > 0:
-            probe(table, table.outgrown[i].rank, mix_bits(table.outgrown[i].rank) >> shift)[0] = table.outgrown[i]
+            probe(table, table.outgrown[i].code, mix_bits(table.outgrown[i].code) >> shift)[0] = table.outgrown[i]
 
 
-cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
+cdef Slot* find_or_add(const Hashing* job, Py_ssize_t share, int64_t code, size_t home, Py_ssize_t offset) noexcept nogil:
+    cdef Table* table = job.tables + share
+    cdef Slot* slot = probe(table, code, home)
+    if slot.count == 0:
+        slot.code, slot.number = code, table.used
+        if job.firsts:
+            job.firsts[share][table.used] = table.next - share * job.shares.size + offset
+        table.used += 1
+    return slot
+
+
+cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     """Goes on until the share ends or the table is full. It may pass that mark by less than a batch."""
     cdef Table* table = job.tables + share
-    cdef Py_ssize_t i, heads, first = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef Py_ssize_t i, count, heads, stop = share_stop(&job.shares, share)
     cdef int shift = 65 - bit_length(table.size)
-    cdef uint32_t[BATCH] homes
     cdef int64_t[BATCH] unwanted
     cdef int64_t* numbers = unwanted
     cdef Slot* slots = table.slots
     cdef Slot* slot
+    cdef const rank_t* codes
+    cdef const char* upcoming
+    cdef rank_t code
     cdef Batch batch
-    cdef bint cold = table.size * <Py_ssize_t>sizeof(Slot) > L2_BYTES
+    cdef bint cold = table.size > SPARSE_SLOTS
     if table.next >= stop:
         return
     move_into_table(table, shift)
     while table.next < stop and table.used <= table_room(table.size) and table.probes_left > 0:
-        heads = min(<Py_ssize_t>BATCH, stop - table.next, table.size // 2)
-        read_batch(&job.source, &job.order, table.next, heads, &batch, ranks)
+        count = min(<Py_ssize_t>BATCH, stop - table.next, table.size // 2)
+        codes = read_batch(&job.source, &job.order, table.next, count, &batch, buffer)
+        heads, upcoming = batch.heads, batch.upcoming
         if job.inverse:
             numbers = job.inverse + table.next
-        table.probes_left += PROBES_PER_ITEM * heads
-        for i in range(batch.heads):
-            homes[i] = mix_bits(ranks[i]) >> shift
-            if cold:
-                prefetch(slots + homes[i])
-        for i in range(batch.heads):
-            slot = slots + homes[i]
-            if (slot.rank != ranks[i]) | (slot.count == 0):
-                slot = probe(table, ranks[i], homes[i])
-                if slot.count == 0:
-                    slot.rank, slot.number = ranks[i], table.used
-                    if job.firsts:
-                        job.firsts[share][table.used] = table.next - first + head_offset(&batch, i)
-                    table.used += 1
-            slot.count += head_weight(&batch, i)
-            numbers[i] = slot.number
-        if job.inverse:
-            spread_over_runs(&batch, numbers)
-        table.next += heads
+        table.probes_left += PROBES_PER_ITEM * count
+        if cold or batch.has_runs:
+            for i in range(min(heads, <Py_ssize_t>SCATTER_AHEAD)):
+                prefetch(slots + (mix_bits(codes[i]) >> shift))
+            for i in range(heads):
+                prefetch(slots + (mix_bits(codes[min(i + SCATTER_AHEAD, heads - 1)]) >> shift))
+                code = codes[i]
+                slot = slots + (mix_bits(code) >> shift)
+                if slot.code != code or slot.count == 0:
+                    slot = find_or_add(job, share, code, slot - slots, head_offset(&batch, i))
+                slot.count += head_weight(&batch, i)
+                numbers[i] = slot.number
+            if job.inverse:
+                spread_over_runs(&batch, numbers)
+        else:
+            for i in range(heads):
+                prefetch(upcoming + i * sizeof(rank_t))
+                code = codes[i]
+                slot = slots + (mix_bits(code) >> shift)
+                if slot.code != code or slot.count == 0:
+                    slot = find_or_add(job, share, code, slot - slots, i)
+                slot.count += 1
+                numbers[i] = slot.number
+        table.next += count
 
 
 cdef void empty_table(const Hashing* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
@@ -112,7 +131,7 @@ cdef void empty_table(const Hashing* job, Py_ssize_t share, rank_t* _scratch) no
             filled += table.slots[i].count != 0
         for i in range(filled):
             slot = table.slots + occupied[i]
-            (<rank_t*>job.merged_ranks)[table.merged_at + slot.number] = <rank_t>slot.rank
+            (<rank_t*>job.merged_ranks)[table.merged_at + slot.number] = rank_of_code(&job.order, <rank_t>slot.code)
             if job.merged_counts:
                 job.merged_counts[table.merged_at + slot.number] = slot.count
         start += BATCH
@@ -183,8 +202,9 @@ cdef Groups group_by_hashing(
     cdef Groups items = Groups()
     items.allocate(wanted & INVERSE, 0, shares.total, width)
     job.inverse = items.out.inverse
-    # A table smaller than this cannot take whole batches.
-    tables = fill_tables(&job, max(1.1 * distinct, min(BATCH // 4, shares.size // 32)), most_distinct, _width)
+    # A long share repays a table that takes whole batches, and is sparser still.
+    distinct = max(1.1 * distinct, min(4 * distinct + BATCH // 4, SPARSE_SLOTS // 16, shares.size // 64))
+    tables = fill_tables(&job, distinct, most_distinct, _width)
     if tables is None:
         return None
 
