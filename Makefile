@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 SOURCES = setup.py $(shell find fastsel -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
-.PHONY: demo test lint bench test-emulated gpu-check clean
+.PHONY: demo test lint bench wheel test-wheel sanitize test-emulated gpu-check clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/nearest_neighbours.py
@@ -20,6 +20,23 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python -m bench $(BENCH)
+
+# The sdist, a wheel built from it, and that wheel with libgomp bundled, in wheelhouse/.
+wheel: $(VENV)/has-wheel
+	rm -rf dist wheelhouse
+	$(BIN)/python -m build
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair dist/*.whl
+
+test-wheel: wheel
+	tools/check-wheel $(PYTHON) $(abspath wheelhouse)/*.whl
+
+# The suite under AddressSanitizer and UBSan, on a copy of the package in build/sanitize.
+SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all -g1
+sanitize: $(VENV)/has-test
+	CFLAGS="$(SANITIZE)" LDFLAGS="$(SANITIZE)" $(BIN)/python setup.py -q build -b build/sanitize --build-lib build/sanitize/site
+	cd build/sanitize/site && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		PYTHONPATH=$$PWD $(abspath $(BIN))/python -m pytest -q -n auto --capture=sys -m "not unsanitized" $(TESTS) $(CURDIR)/tests
 
 # Runs the CUDA kernels' logic on the CPU.
 test-emulated: $(VENV)/built $(VENV)/has-test

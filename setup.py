@@ -1,8 +1,8 @@
 """Builds the Cython kernels once for each instruction set that the target can have."""
 
 import os
-import platform
 import sys
+import sysconfig
 from glob import glob
 
 import numpy
@@ -10,13 +10,17 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 ISA_FLAGS: dict[str, list[str]] = {"baseline": []}
-if platform.machine().lower() in ("x86_64", "amd64"):
-    ISA_FLAGS["avx2"] = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+if sysconfig.get_platform().endswith(("x86_64", "amd64")):
+    ISA_FLAGS["avx2"] = ["-mavx2", "-mbmi", "-mbmi2", "-mlzcnt", "-mpopcnt"]
     ISA_FLAGS["avx512"] = [*ISA_FLAGS["avx2"], "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 
 # On macOS a second libomp in the process crashes PyTorch, so threads are opt-in there.
 USE_OPENMP = os.environ.get("FASTSEL_OPENMP", "0" if sys.platform == "darwin" else "1") == "1"
 OPENMP_FLAGS = ["-fopenmp"] if USE_OPENMP else []
+
+# The sources use GCC's vector extensions, so Windows builds with MinGW, which cannot align vectors on the stack.
+WINDOWS = sys.platform == "win32"
+PLATFORM_FLAGS = ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"] * WINDOWS
 
 
 def extension(name: str, isa_flags: list[str]) -> Extension:
@@ -29,8 +33,17 @@ def extension(name: str, isa_flags: list[str]) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=["-O3", "-g0", "-fno-strict-aliasing", "-Wno-unused", *isa_flags, *OPENMP_FLAGS],
-        extra_link_args=OPENMP_FLAGS,
+        extra_compile_args=[
+            "-O3",
+            "-g0",
+            "-fno-strict-aliasing",
+            "-fwrapv",
+            "-Wno-unused",
+            *isa_flags,
+            *OPENMP_FLAGS,
+            *PLATFORM_FLAGS,
+        ],
+        extra_link_args=OPENMP_FLAGS + ["-static"] * WINDOWS,
     )
 
 
@@ -39,6 +52,7 @@ setup(
         [
             *(extension(f"fastsel.cpu._{isa}", flags) for isa, flags in ISA_FLAGS.items()),
             extension("fastsel.cpu._machine", []),
+            extension("fastsel.cython_api", []),
             extension("fastsel.gpu._dlpack", []),
             extension("fastsel.gpu._launch", []),
         ],
@@ -52,5 +66,5 @@ setup(
             "auto_pickle": False,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build_ext": {"parallel": os.cpu_count(), "compiler": "mingw32" if WINDOWS else None}},
 )

@@ -17,7 +17,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("families", nargs="*", help=f"any of {', '.join(FAMILIES)}; all by default")
     parser.add_argument("--gpu", action="store_true", help="time input that is on the GPU")
-    parser.add_argument("--suite", default="targets", help="targets (the default), others, or one that docs/benchmarks.md names")
+    parser.add_argument(
+        "--suite", default="targets", help="targets (the default), others, or one that docs/benchmarks.md names"
+    )
     parser.add_argument("--match", default="", help="run only cases whose name this pattern finds")
     parser.add_argument("--budget", type=float, default=0.3, help="seconds for each timing")
     parser.add_argument("--memory", action="store_true", help="also report peak memory, by resident size on the CPU")

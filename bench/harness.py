@@ -74,7 +74,7 @@ class CpuClock:
         self.budget = budget
 
     def time(self, call: Call) -> float:
-        time.sleep(0.03)  # the last contestant's threads spin for a while before they sleep
+        time.sleep(0.01)  # the last contestant's threads spin for a while before they sleep
         first = self._batch(call, 1)
         batch = max(1, int(2e-4 / self._batch(call, 1))) if first < 0.05 else 1
         times = [first] if first > 4 * self.budget else []
@@ -159,7 +159,9 @@ def run(cases: Iterable[Case], clock: CpuClock, with_peers: bool = True, with_me
             contest.check(contest.ours())
         result = Result(case.name, clock.time(contest.ours), clock.floor(contest), case.tiny)
         if with_memory:
-            peaks = [f"{clock.peak_bytes(call) / 1e6:.1f}" if call else "" for call in (contest.ours, contest.memory_peer)]
+            peaks = [
+                f"{clock.peak_bytes(call) / 1e6:.1f}" if call else "" for call in (contest.ours, contest.memory_peer)
+            ]
             result.memory = "{:>9}{:>9}".format(*peaks)
         result.peers = {name: clock.time(peer) for name, peer in contest.peers.items()} if with_peers else {"-": 0}
         print(result.line(), flush=True)

@@ -27,7 +27,10 @@ def strides_of(shape: Shape) -> NDArray[np.int64]:
 
 def flatten_contest(indices: NDArray[Any], shape: Shape) -> Contest:
     strides = strides_of(shape)
-    calls: dict[str, Call] = {"NumPy": lambda: np.ravel_multi_index(indices, shape), "strides @": lambda: strides @ indices}
+    calls: dict[str, Call] = {
+        "NumPy": lambda: np.ravel_multi_index(indices, shape),
+        "strides @": lambda: strides @ indices,
+    }
     if torch := installed("torch"):
         calls["PyTorch"] = lambda: (torch.from_numpy(indices) * torch.from_numpy(strides)[:, None]).sum(0)
     return Contest(
@@ -145,7 +148,9 @@ def _flatten(name: str, shape: Shape, count: int, dtype: Any = np.int64, order: 
     return Case(f"flatten {name}", lambda: flatten_contest(points(shape, count, dtype).copy(order), shape))
 
 
-def _coalesce(name: str, shape: Shape, count: int, trailing: Shape = (), in_order: bool = False, **options: Any) -> Case:
+def _coalesce(
+    name: str, shape: Shape, count: int, trailing: Shape = (), in_order: bool = False, **options: Any
+) -> Case:
     def prepare() -> Contest:
         indices = points(shape, count, **options)
         indices = indices[:, np.lexsort(indices[::-1])].copy() if in_order else indices

@@ -83,7 +83,7 @@ def peers(a: torch.Tensor, k: int, axis: int, ordered: bool) -> dict[str, Callab
         calls["torch.max"] = lambda x: x.max(axis)
     if 4 * k > a.shape[axis]:
         calls["torch.sort"] = lambda x: x.sort(axis, descending=True)
-    if a.dtype == torch.float32 and a.ndim == 2 and axis == -1:
+    if a.dtype == torch.float32 and a.ndim == 2 and axis == -1 and a.is_contiguous():
         for label, name, stable in [("CUB", "cub", False), ("FlashInfer", "flashinfer", False)] + [
             ("FlashInfer sorted", "flashinfer", True)
         ] * (ordered and k <= 2048):

@@ -147,7 +147,11 @@ SUITES = {
         case("2M all distinct, as met", lambda: keys(2 * M, 2 * M), ordered=False),
         case("uint8 1Mx3 rows", lambda: integers(0, 256, (M, 3), np.uint8), "counts", axis=0),
         case("int64 1Mx2 edges", lambda: integers(0, 100_000, (M, 2)), axis=0),
-        case("float64 600Kx3 mesh", lambda: draw("normal", (100_000, 3), np.float64)[integers(0, 100_000, 600_000)], axis=0),
+        case(
+            "float64 600Kx3 mesh",
+            lambda: draw("normal", (100_000, 3), np.float64)[integers(0, 100_000, 600_000)],
+            axis=0,
+        ),
         case("bool 50Kx200 rows", lambda: integers(0, 50, (50_000, 200)) == 0, "inverse", axis=0),
     ],
     "sweep": _sweep([10**power for power in range(3, 8)]),

@@ -1,13 +1,22 @@
 """Checks of scalar arguments that several functions share."""
 
 import operator
+import sys
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 
+def is_lazy(x: object) -> bool:
+    return "dask.array" in sys.modules and isinstance(x, sys.modules["dask.array"].Array)
+
+
 def as_integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
+    if is_lazy(value):
+        raise TypeError(f"{name} is a Dask array; pass its `.compute()`")
     try:
         if getattr(value, "ndim", 0) != 0:
             raise TypeError

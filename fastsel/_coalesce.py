@@ -96,12 +96,16 @@ def coalesce(
         else:
             coordinates = site.empty((len(sizes), 0), INT64)
             values = None if values is None else site.empty(values.shape, dtype)
-        return CoalesceResult(site.give(site.fetch(coordinates)), None if values is None else site.give(site.fetch(values)))
+        return CoalesceResult(
+            site.give(site.fetch(coordinates)), None if values is None else site.give(site.fetch(values))
+        )
     finally:
         site.close()
 
 
-def _merge(steps: Steps, columns: list[Any], count: int, values: Any, sizes: tuple[int, ...], reduce: str) -> tuple[Any, Any]:
+def _merge(
+    steps: Steps, columns: list[Any], count: int, values: Any, sizes: tuple[int, ...], reduce: str
+) -> tuple[Any, Any]:
     site, cells = steps.site, prod(sizes)
     digits = coordinate_digits(site, columns, sizes)
     keys = [site.scratch((count,), key_dtype(cells))]  # in a list, so that a kernel can free them early
@@ -114,7 +118,9 @@ def _merge(steps: Steps, columns: list[Any], count: int, values: Any, sizes: tup
     index = steps.unique(keys[0], INDEX, cells).index
     coordinates = site.empty((len(sizes), index.size), INT64)
     for dim, (column, size) in enumerate(zip(columns, sizes)):
-        steps.backend.pack([counting_digit(steps.take(column, index), size)], coordinates[dim, ...], False, steps.threads)
+        steps.backend.pack(
+            [counting_digit(steps.take(column, index), size)], coordinates[dim, ...], False, steps.threads
+        )
     return coordinates, None if values is None else _reduce(steps, keys, cells, values, reduce)[1]
 
 

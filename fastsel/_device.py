@@ -238,7 +238,9 @@ class ForeignSite(DeviceSite):
 
 class PycudaSite(ForeignSite):
     def give(self, array: DeviceArray) -> Any:
-        return sys.modules["pycuda.gpuarray"].GPUArray(array.shape, array.dtype, gpudata=array.pointer, base=array, strides=array.strides)
+        return sys.modules["pycuda.gpuarray"].GPUArray(
+            array.shape, array.dtype, gpudata=array.pointer, base=array, strides=array.strides
+        )
 
 
 def open_device_site(x: Any, ordinal: int | None) -> DeviceSite:

@@ -16,7 +16,7 @@ class Groups(NamedTuple):
     """Each is None unless it was wanted."""
 
     values: Any
-    index: Any  # type: ignore[assignment]
+    index: Any
     inverse: Any
     counts: Any
 
@@ -39,7 +39,9 @@ class Steps:
 
     def runs(self, array: Any, wanted: int, *, by_rows: bool, changes: bool = True, nans: bool = False) -> Groups:
         """Runs begin where an item or a row changes, where it holds a NaN, or at both."""
-        return Groups._make(self.backend.runs(array, by_rows, ascending_key(array), changes, nans, wanted, self.threads))
+        return Groups._make(
+            self.backend.runs(array, by_rows, ascending_key(array), changes, nans, wanted, self.threads)
+        )
 
     def nan_positions(self, array: Any, *, by_rows: bool) -> Any:
         return self.runs(array, INDEX, by_rows=by_rows, changes=False, nans=True).index

@@ -15,7 +15,7 @@ _REFUSED = (
      "`.compressed()`"),
     ("scipy.sparse", "sparray", "a SciPy sparse array; pass its `.toarray()` or its `.data`"),
     ("scipy.sparse", "spmatrix", "a SciPy sparse matrix; pass its `.toarray()` or its `.data`"),
-    ("dask.array", "Array", "a Dask array, which this call would load whole; pass its `.compute()`"),
+    ("dask.array", "Array", "a Dask array, which is not supported here; pass its `.compute()` to load it whole"),
 )  # fmt: skip
 _OVERLAP_EFFORT = 10_000  # steps of NumPy's exact test, after which arrays count as overlapping
 

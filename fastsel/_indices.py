@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arguments import as_integer, as_threads
+from ._arguments import as_integer, as_threads, is_lazy
 from ._groups import Steps
 from ._keys import INT64, dtype_name
 from ._layout import broadcast, flat_view
@@ -44,12 +44,21 @@ def flatten_indices(indices: Any, shape: Any, *, device: Any = None, threads: in
     """
     sizes, threads = as_sizes(shape), as_threads(threads)
     _check_cells(sizes)
+    if any(map(is_lazy, indices if isinstance(indices, (list, tuple)) else [indices])):
+        from ._dask.indices import lazy_flatten_indices
+
+        return lazy_flatten_indices(indices, sizes, device, threads)
+    return flatten_from(indices, sizes, device, threads, first_entry=0)
+
+
+def flatten_from(indices: Any, sizes: tuple[int, ...], device: Any, threads: int, first_entry: int) -> Any:
+    """Errors number the entries from `first_entry`."""
     site = open_site(first_array(indices), device)
     try:
         columns, entries = view_coordinates(site, indices, sizes)
         flat = site.empty((prod(entries),), INT64)
         if flat.size:
-            pack_checked(Steps(site, threads), coordinate_digits(site, columns, sizes), flat, sizes)
+            pack_checked(Steps(site, threads), coordinate_digits(site, columns, sizes), flat, sizes, first_entry)
         return site.give(site.fetch(flat.reshape(entries)))
     finally:
         site.close()
@@ -105,6 +114,11 @@ def _check_cells(sizes: tuple[int, ...]) -> None:
         raise ValueError(f"shape {sizes} has more than 2**63 - 1 cells, so its flat indices do not fit int64")
 
 
+def check_dimensions(ndim: int, sizes: tuple[int, ...]) -> None:
+    if ndim != len(sizes):
+        raise ValueError(f"indices has coordinates for {ndim} dimensions, but shape {sizes} has {len(sizes)}")
+
+
 def first_array(indices: Any) -> Any:
     return indices[0] if isinstance(indices, (list, tuple)) and indices else indices
 
@@ -132,17 +146,17 @@ def view_coordinates(site: Site, indices: Any, sizes: tuple[int, ...]) -> tuple[
             entries = shapes[0] if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
         except ValueError:
             raise ValueError(f"the arrays in indices must have one shape, not {shapes}") from None
-        columns = [column if column.shape == entries else broadcast(site, column, entries, "indices") for column in columns]
+        columns = [
+            column if column.shape == entries else broadcast(site, column, entries, "indices") for column in columns
+        ]
     else:
         array = view_integers(site, indices, "indices")
         if array.ndim == 0:
             raise ValueError("indices must have shape (ndim, nnz), not ()")
         columns, entries = None, array.shape[1:]
-    ndim = array.shape[0] if columns is None else len(columns)
-    if ndim != len(sizes):
-        raise ValueError(f"indices has coordinates for {ndim} dimensions, but shape {sizes} has {len(sizes)}")
+    check_dimensions(array.shape[0] if columns is None else len(columns), sizes)
     if columns is None:
-        columns = [array[dim, ...] for dim in range(ndim)]
+        columns = [array[dim, ...] for dim in range(len(sizes))]
     return [flat_view(site, column) for column in columns], entries
 
 
@@ -153,16 +167,18 @@ def coordinate_digits(site: Site, columns: list[Any], sizes: tuple[int, ...]) ->
     return [counting_digit(column, size) for column, size in zip(columns, sizes)]
 
 
-def pack_checked(steps: Steps, digits: list[Digit], keys: Any, sizes: tuple[int, ...]) -> None:
+def pack_checked(steps: Steps, digits: list[Digit], keys: Any, sizes: tuple[int, ...], first_entry: int = 0) -> None:
     bad = steps.backend.pack(digits, keys, True, steps.threads)
     if bad >= 0:
-        _raise_outside(steps.site, [digit.column for digit in digits], sizes, bad)
+        _raise_outside(steps.site, [digit.column for digit in digits], sizes, bad, first_entry)
 
 
-def _raise_outside(site: Site, columns: list[Any], sizes: tuple[int, ...], entry: int) -> None:
+def _raise_outside(site: Site, columns: list[Any], sizes: tuple[int, ...], entry: int, first_entry: int = 0) -> None:
     point = tuple(item_at(site, column, entry) for column in columns)
     dim = next((dim for dim, size in enumerate(sizes) if not 0 <= point[dim] < size), 0)
-    raise ValueError(f"entry {entry} of indices is {point}, which is outside shape {sizes} in dimension {dim}")
+    raise ValueError(
+        f"entry {first_entry + entry} of indices is {point}, which is outside shape {sizes} in dimension {dim}"
+    )
 
 
 def unpack_coordinates(steps: Steps, keys: Any, sizes: tuple[int, ...], checked: bool) -> tuple[Any, int]:

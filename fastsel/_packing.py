@@ -25,7 +25,9 @@ class Digit(NamedTuple):
 
     def split(self, low_bits: int) -> "tuple[Digit, Digit]":
         return (
-            self._replace(radix=(self.radix - 1 >> low_bits) + 1, dropped=self.dropped + low_bits, mask=self.mask >> low_bits),
+            self._replace(
+                radix=(self.radix - 1 >> low_bits) + 1, dropped=self.dropped + low_bits, mask=self.mask >> low_bits
+            ),
             self._replace(radix=1 << low_bits, mask=(1 << low_bits) - 1),
         )
 

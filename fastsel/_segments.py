@@ -133,7 +133,9 @@ def sparse_top_k(
         # A new object, because SciPy trusts the flags that it has cached on the old one.
         lines = type(lines)((lines.data, lines.indices, lines.indptr), shape=lines.shape, copy=True)
         lines.sum_duplicates()
-    data, positions, starts = segment_top_k(lines.data, lines.indptr, k, mode=mode, sorted=False, nan=nan, threads=threads)
+    data, positions, starts = segment_top_k(
+        lines.data, lines.indptr, k, mode=mode, sorted=False, nan=nan, threads=threads
+    )
     kept = (data, steps.take(lines.indices, positions), starts.astype(lines.indptr.dtype))
     result = type(lines)(kept, shape=lines.shape)
     result.sort_indices()

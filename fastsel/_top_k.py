@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ._arguments import as_axis, as_integer, as_threads, check_choice
+from ._arguments import as_axis, as_integer, as_threads, check_choice, is_lazy
 from ._host import NUMPY
 from ._keys import BOOL, ELEMENTS, INT32, INT64, Element, Key, dtype_name
 from ._layout import around_axis, broadcast, slabs
@@ -99,6 +99,11 @@ def top_k(
         if plain:
             return _new_tuple(TopKResult, plain)
 
+    if is_lazy(a):
+        from ._dask.top_k import lazy_top_k
+
+        return lazy_top_k(a, k, axis, where, index_dtype, out, device, threads, mode=mode, nan=nan, method=method)
+
     site = open_site(a, device)
     try:
         array = site.view(a, "a")
@@ -109,13 +114,12 @@ def top_k(
             axis = as_axis(axis, len(sizes))
             length, sizes[axis] = sizes[axis], k
             shape = tuple(sizes)
-        if not 0 <= k <= length:
-            raise ValueError(f"k must be from 0 to the axis length {length}, not {k}")
+        check_k(k, length)
         mask = None if where is None else _view_mask(site, where)
         targets = None if out is None else _view_out(site, out, a, (array, mask), shape, index_dtype)
         if targets is not None:
             index_dtype = targets[1].dtype.newbyteorder("=")
-        index_dtype = INT64 if index_dtype is None else _index_dtype(index_dtype, length)
+        index_dtype = INT64 if index_dtype is None else as_index_dtype(index_dtype, length)
 
         element = ELEMENTS[array.dtype]
         if element is None:
@@ -153,6 +157,11 @@ def top_k(
         site.close()
 
 
+def check_k(k: int, length: int) -> None:
+    if not 0 <= k <= length:
+        raise ValueError(f"k must be from 0 to the axis length {length}, not {k}")
+
+
 def key_number(mode: str, nan: str) -> int:
     """Which of an Element's keys ranks items as `mode` and `nan` ask."""
     check_choice(mode, "mode", ("largest", "smallest"))
@@ -188,7 +197,7 @@ def _select_flat_by_rows(site: Site, source: Any, mask: Any, values: Any, indice
     indices[...] = np.where(slots < 0, -1, slots // k * source.shape[-1] + columns.ravel()[slots])
 
 
-def _index_dtype(requested: Any, length: int) -> "np.dtype[Any]":
+def as_index_dtype(requested: Any, length: int) -> "np.dtype[Any]":
     try:
         dtype = np.dtype(str(requested).removeprefix("torch.") if "torch." in str(requested) else requested)
     except TypeError:
@@ -215,7 +224,7 @@ def _view_out(
     if any(map(needs_gradient, (a, *out))):
         raise ValueError("out cannot carry a gradient; detach the tensors, or leave out unset")
     values, indices = site.view_target(out[0], "out[0]"), site.view_target(out[1], "out[1]")
-    index_dtypes = (INT64, INT32) if index_dtype is None else (_index_dtype(index_dtype, 0),)
+    index_dtypes = (INT64, INT32) if index_dtype is None else (as_index_dtype(index_dtype, 0),)
     for name, target, dtypes in (("out[0]", values, (inputs[0].dtype,)), ("out[1]", indices, index_dtypes)):
         if target.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, not {target.shape}")

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arguments import as_axis, as_threads
+from . import _groups
+from ._arguments import as_axis, as_threads, is_lazy
 from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps
+from ._host import NUMPY
 from ._keys import ELEMENTS, INT64
 from ._layout import as_matrix, flat_view
 from ._sites import open_site, refuse_gradient
@@ -138,6 +140,16 @@ def _group(
 ) -> Any:
     wanted = VALUES | (INDEX if flags[0] else 0) | (INVERSE if flags[1] else 0) | (COUNTS if flags[2] else 0)
     threads = 0 if threads is None else as_threads(threads)
+    if type(ar) is np.ndarray and find is _find_sorted and equal_nan and axis is device is None and ar.ndim == 1:
+        # The steps below would take as long as a small call itself.
+        element = ELEMENTS[ar.dtype]
+        if element and ar.size and NUMPY.is_placed(ar):
+            found = NUMPY.backend.unique(ar, element.ascending, wanted, 0, _groups.REGIME, threads)
+            return found[0] if wanted == VALUES else tuple([part for part in found if part is not None])
+    if is_lazy(ar) and find is not _find_runs:
+        from ._dask.unique import lazy_unique
+
+        return lazy_unique(ar, flags, axis, equal_nan, find is _find_sorted, device, threads)
     site = open_site(ar, device)
     try:
         array = site.view(ar, "ar")
@@ -238,8 +250,8 @@ def _find_runs(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: 
     if element is None:
         matrix = array if by_rows else array.reshape(-1, 1)
         differs = matrix[1:] != matrix[:-1]
-        nans = is_nan(matrix)
-        either, both = nans[1:] | nans[:-1], nans[1:] & nans[:-1]
+        unordered = is_nan(matrix)
+        either, both = unordered[1:] | unordered[:-1], unordered[1:] & unordered[:-1]
         differs = (differs | either) & ~(both & bool(equal_nan))
         groups = steps.runs(np.append(0, differs.any(axis=1).cumsum()), wanted | INDEX, by_rows=False)
         return groups._replace(values=(array if by_rows else matrix[:, 0])[groups.index])

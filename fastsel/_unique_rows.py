@@ -21,7 +21,9 @@ def _digits(steps: Steps, matrix: Any, start: int) -> list[Digit]:
     for column, (least, greatest, varying) in enumerate(steps.backend.column_ranges(window, key, steps.threads)):
         # Whole numbers held as floats end in many bits that never vary.
         dropped = (varying & -varying).bit_length() - 1 if varying else 0
-        digits.append(Digit(window[:, column], key, least, greatest - least, (greatest - least >> dropped) + 1, dropped))
+        digits.append(
+            Digit(window[:, column], key, least, greatest - least, (greatest - least >> dropped) + 1, dropped)
+        )
     return digits
 
 
@@ -30,7 +32,9 @@ def _first_difference(steps: Steps, matrix: Any, groups: Groups, start: int) -> 
     width = 8  # growing windows bound the work by the columns that are passed over
     while start < matrix.shape[1]:
         window = matrix[:, start : start + width]
-        found: int = steps.backend.first_difference(window, ascending_key(matrix), groups.index, groups.inverse, steps.threads)
+        found: int = steps.backend.first_difference(
+            window, ascending_key(matrix), groups.index, groups.inverse, steps.threads
+        )
         if found < window.shape[1]:
             return start + found
         start, width = start + width, 4 * width

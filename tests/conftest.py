@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--huge", action="store_true", help="also run the tests that need several GB")
+    parser.addoption("--huge", action="store_true", help="also run the tests that need several GB or minutes")
     parser.addoption("--emulate-gpu", action="store_true", help="run the CUDA kernels on the CPU, slowly")
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
 
@@ -33,7 +33,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if "huge" in item.keywords and not config.getoption("--huge"):
-            item.add_marker(pytest.mark.skip(reason="needs several GB; run with --huge"))
+            item.add_marker(pytest.mark.skip(reason="needs several GB or minutes; run with --huge"))
 
 
 @functools.cache

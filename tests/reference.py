@@ -1,5 +1,7 @@
 """Plain, slow answers that share no code with fastsel. They rest on NumPy's stable sort alone."""
 
+import itertools
+
 import numpy as np
 
 
@@ -79,7 +81,7 @@ def unique_consecutive(a, axis=None, equal_nan=True):
 
 
 def segment_top_k(values, offsets, k, **options):
-    rows = zip(offsets[:-1], offsets[1:])
+    rows = itertools.pairwise(offsets)
     indices = [start + top_k(values[start:stop], min(k, stop - start), **options)[1] for start, stop in rows]
     starts = np.cumsum([0, *map(len, indices)])
     indices = np.concatenate([np.zeros(0, np.int64), *indices])

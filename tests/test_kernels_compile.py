@@ -33,6 +33,7 @@ def test_no_source_is_left_out():
     assert {variant.source for _, variant in VARIANTS} == {path.stem for path in modules.SOURCES.glob("*.cu")}
 
 
+@pytest.mark.unsanitized
 @pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not on PATH")
 @pytest.mark.parametrize(("card", "variant"), VARIANTS, ids=lambda x: getattr(x, "source", x))
 def test_compiles(card, variant, tmp_path):

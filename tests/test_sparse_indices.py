@@ -56,7 +56,8 @@ def test_shapes_of_entries(backend):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "bad"), [("i1", -1), ("i1", -128), ("u1", 255), ("i4", 100), ("i8", -(2**63)), ("u8", 2**63), ("i8", 2**32)]
+    ("dtype", "bad"),
+    [("i1", -1), ("i1", -128), ("u1", 255), ("i4", 100), ("i8", -(2**63)), ("u8", 2**63), ("i8", 2**32)],
 )
 def test_the_first_bad_entry_is_named(backend, dtype, bad):
     indices = points((100,) * 3, 60_000, dtype)

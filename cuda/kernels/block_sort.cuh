@@ -77,8 +77,8 @@ DEVICE int held_by_thread(int count) { return (count + THREADS - 1 - threadIdx.x
 // Sorts the entries that the threads hold, entry i * THREADS + threadIdx.x in `own[i]`, into
 // `space.entries`. Only the first `keep` come out in order. Ends with a barrier.
 // If `low` <= `high`, they bound the entries.
-template <bool Distinct>
-DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep, Entry low = NO_ENTRY, Entry high = 0) {
+template <bool Distinct> DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep,
+                                               Entry low = NO_ENTRY, Entry high = 0) {
     const int held = held_by_thread(count);
     clear_bins(space);
     if (low > high) {
@@ -126,7 +126,8 @@ DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep
         if (i >= held) break;
         const u32* bounds = &space.bin_starts[tags[i] >> 16];
         const int start = bounds[0], stop = bounds[1], slot = start + (tags[i] & 0xffff);
-        tags[i] = start < keep && stop - start > 1 ? place_among<Distinct>(space.entries, start, stop, slot, own[i]) : slot;
+        tags[i] =
+            start < keep && stop - start > 1 ? place_among<Distinct>(space.entries, start, stop, slot, own[i]) : slot;
     }
     __syncthreads();
 #pragma unroll

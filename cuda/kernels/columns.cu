@@ -17,7 +17,10 @@ struct Column {
 
     template <typename T> DEVICE T& as(i64 offset) const { return *reinterpret_cast<T*>(data + offset); }
     DEVICE u64 load(i64 offset) const {
-        return width == 8 ? as<u64>(offset) : width == 4 ? as<u32>(offset) : width == 2 ? as<u16>(offset) : as<u8>(offset);
+        return width == 8   ? as<u64>(offset)
+               : width == 4 ? as<u32>(offset)
+               : width == 2 ? as<u16>(offset)
+                            : as<u8>(offset);
     }
     DEVICE void store(i64 offset, u64 bits) const {
         if (width == 8) as<u64>(offset) = bits;
@@ -151,7 +154,9 @@ KERNEL(find_difference, Survey) {
     for (i64 row = grid_thread(); row < p.rows; row += grid_threads()) {
         const i64 leader = p.index[p.inverse[row]], stop = p.columns - *static_cast<volatile u64*>(p.results);
         for (i64 column = 0; column < stop && leader != row; column++) {
-            auto key_in = [&](i64 at) { return p.first.key(p.first.load(at * p.first.stride + column * p.column_stride)); };
+            auto key_in = [&](i64 at) {
+                return p.first.key(p.first.load(at * p.first.stride + column * p.column_stride));
+            };
             if (key_in(row) == key_in(leader)) continue;
             atomicMax(p.results, u64(p.columns - column));
             break;

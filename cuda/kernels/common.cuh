@@ -10,11 +10,21 @@ using i64 = long long;
 using u128 = unsigned __int128;
 
 template <int Bytes> struct UnsignedOf;
-template <> struct UnsignedOf<1> { using Type = u8; };
-template <> struct UnsignedOf<2> { using Type = u16; };
-template <> struct UnsignedOf<4> { using Type = u32; };
-template <> struct UnsignedOf<8> { using Type = u64; };
-template <> struct UnsignedOf<16> { using Type = u128; };
+template <> struct UnsignedOf<1> {
+    using Type = u8;
+};
+template <> struct UnsignedOf<2> {
+    using Type = u16;
+};
+template <> struct UnsignedOf<4> {
+    using Type = u32;
+};
+template <> struct UnsignedOf<8> {
+    using Type = u64;
+};
+template <> struct UnsignedOf<16> {
+    using Type = u128;
+};
 template <int Bytes> using Unsigned = typename UnsignedOf<Bytes>::Type;
 
 #define DEVICE __device__ __forceinline__
@@ -27,7 +37,7 @@ extern __shared__ uint4 shared_memory[];
 #else
 #define RESIDENT(threads) (threads)
 #endif
-#define KERNEL_OF(resident, name, Parameters)                                                        \
+#define KERNEL_OF(resident, name, Parameters)                                           \
     extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT(resident) / THREADS) \
         name(const __grid_constant__ Parameters p)
 #endif

@@ -32,12 +32,14 @@ struct Gather {
     const i64* index;
     Unsigned<ITEM_BYTES>* target;  // may be `index`
     i64 rows, columns, stride, column_stride, first;
+    i64 last;  // positions that come from an input that was being written to may point anywhere
 };
 
 KERNEL(take_rows, Gather) {
     for (i64 i = grid_thread(); i < p.rows * p.columns; i += grid_threads()) {
         const i64 row = p.columns == 1 ? i : i / p.columns;
-        const char* item = p.source + p.index[row] * p.stride + (i - row * p.columns) * p.column_stride;
+        const char* item =
+            p.source + i64(least<u64>(p.index[row], p.last)) * p.stride + (i - row * p.columns) * p.column_stride;
         p.target[i] = *reinterpret_cast<const Unsigned<ITEM_BYTES>*>(item);
     }
 }

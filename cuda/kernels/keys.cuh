@@ -4,7 +4,7 @@
 
 using Item = Unsigned<ITEM_BYTES>;
 // Narrow items sit at the top of a 32-bit key, where sums wrap as they would in their own width.
-using Key = Unsigned<ITEM_BYTES < 4 ? 4 : ITEM_BYTES>;
+using Key = Unsigned < ITEM_BYTES<4 ? 4 : ITEM_BYTES>;
 constexpr int KEY_PADDING = 8 * (sizeof(Key) - ITEM_BYTES);
 constexpr Key TOP_KEY = ~Key(0);
 
@@ -59,7 +59,8 @@ DEVICE void load_strided(const char* first, i64 stride, int own, int count, T (&
         for (int i = 0; i < Count; i++) loaded[i] = load_once(reinterpret_cast<const T*>(first) + own + i * Step);
     } else {
 #pragma unroll
-        for (int i = 0; i < Count; i++) loaded[i] = *reinterpret_cast<const T*>(first + least(own + i * Step, count - 1) * stride);
+        for (int i = 0; i < Count; i++)
+            loaded[i] = *reinterpret_cast<const T*>(first + least(own + i * Step, count - 1) * stride);
     }
 }
 
@@ -75,15 +76,15 @@ constexpr int TILE_VECTORS = ITEM_BYTES == 1 ? 2 : 4;  // what a thread loads at
 
 constexpr int PER_WORD = sizeof(Key) / ITEM_BYTES;
 
-DEVICE Key aligned_in_word(Key word, int i) { return word << (KEY_PADDING - i * 8 * ITEM_BYTES) & TOP_KEY << KEY_PADDING; }
+DEVICE Key aligned_in_word(Key word, int i) {
+    return word << (KEY_PADDING - i * 8 * ITEM_BYTES) & TOP_KEY << KEY_PADDING;
+}
 
 struct alignas(16) Vector {
     Key words[16 / sizeof(Key)];
 
     DEVICE Key aligned(int i) const { return aligned_in_word(words[i / PER_WORD], i % PER_WORD); }
-    DEVICE void fill(int i, Item item) {
-        words[i / PER_WORD] |= Key(item) << (i % PER_WORD * 8 * ITEM_BYTES);
-    }
+    DEVICE void fill(int i, Item item) { words[i / PER_WORD] |= Key(item) << (i % PER_WORD * 8 * ITEM_BYTES); }
 };
 
 template <int First, int Count> DEVICE Key pick_word(const Vector (&tile)[TILE_VECTORS], u32 word) {
@@ -91,7 +92,8 @@ template <int First, int Count> DEVICE Key pick_word(const Vector (&tile)[TILE_V
     if constexpr (Count == 1) {
         return tile[First / per_vector].words[First % per_vector];
     } else {
-        const Key low = pick_word<First, Count / 2>(tile, word), high = pick_word<First + Count / 2, Count / 2>(tile, word);
+        const Key low = pick_word<First, Count / 2>(tile, word),
+                  high = pick_word<First + Count / 2, Count / 2>(tile, word);
         return word & Count / 2 ? high : low;
     }
 }

@@ -21,7 +21,8 @@ DEVICE double power_of_two(int exponent) { return bit_cast<double>(u64(1023 + ex
 DEVICE double widen_half(u32 bits, int fraction_bits) {
     const int top = 0x7fff >> fraction_bits, exponent = (bits & 0x7fff) >> fraction_bits;
     const u32 fraction = bits & ((1 << fraction_bits) - 1);
-    double size = (fraction | u32(exponent > 0) << fraction_bits) * power_of_two(greatest(exponent, 1) - top / 2 - fraction_bits);
+    double size =
+        (fraction | u32(exponent > 0) << fraction_bits) * power_of_two(greatest(exponent, 1) - top / 2 - fraction_bits);
     if (exponent == top) size = bit_cast<double>(u64(0xffe | !!fraction) << 51);
     return bits >> 15 ? -size : size;
 }
@@ -42,12 +43,17 @@ template <char kind, int width> struct NumberType {
     template <typename T> DEVICE static void write(char* at, T value) { *reinterpret_cast<T*>(at) = value; }
 
     DEVICE static void load(const char* at, i64& number) {
-        const u64 bits = width == 8 ? read<u64>(at) : width == 4 ? read<u32>(at) : width == 2 ? read<u16>(at) : read<u8>(at);
+        const u64 bits = width == 8   ? read<u64>(at)
+                         : width == 4 ? read<u32>(at)
+                         : width == 2 ? read<u16>(at)
+                                      : read<u8>(at);
         number = kind == 'u' ? i64(bits) : i64(bits << (64 - 8 * width)) >> (64 - 8 * width);
     }
     DEVICE static void load(const char* at, double& number) {
         if (kind == 'f' || kind == 'g') {
-            number = width == 4 ? read<float>(at) : width == 8 ? read<double>(at) : widen_half(read<u16>(at), kind == 'g' ? 7 : 10);
+            number = width == 4   ? read<float>(at)
+                     : width == 8 ? read<double>(at)
+                                  : widen_half(read<u16>(at), kind == 'g' ? 7 : 10);
         } else {
             i64 integer;
             load(at, integer);
@@ -55,7 +61,10 @@ template <char kind, int width> struct NumberType {
         }
     }
     DEVICE static void store(char* at, i64 number) {
-        width == 8 ? write<u64>(at, number) : width == 4 ? write<u32>(at, number) : width == 2 ? write<u16>(at, number) : write<u8>(at, number);
+        width == 8   ? write<u64>(at, number)
+        : width == 4 ? write<u32>(at, number)
+        : width == 2 ? write<u16>(at, number)
+                     : write<u8>(at, number);
     }
     // Every NaN is stored as the default one.
     DEVICE static void store(char* at, double number) {
@@ -106,7 +115,8 @@ struct Reduce {
 #if ACCUMULATOR == 0
         if (GIVEN_KIND == 'm' && least(*a, *b) == NAT) return {NAT};
         const i64 bias = GIVEN_KIND == 'u' ? NAT : 0;
-        if (reduction == MIN || reduction == MAX) return ((*b ^ bias) < (*a ^ bias)) == (reduction == MIN) ? second : first;
+        if (reduction == MIN || reduction == MAX)
+            return ((*b ^ bias) < (*a ^ bias)) == (reduction == MIN) ? second : first;
         return {i64(reduction == PROD ? u64(*a) * u64(*b) : u64(*a) + u64(*b))};
 #else
         constexpr int last = PARTS - 1;

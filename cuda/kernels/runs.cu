@@ -50,7 +50,8 @@ DEVICE u32 mark_column(const Runs& p, i64 first, int count, i64 column, bool& de
     const Key before = order.key(p.item(greatest(first - 1, 0ll), column));
     order.to_keys(items, keys);
     u32 word = 0;
-    if (p.changes) word = vote(keys, before, [&](Key own, Key previous) { return descended |= own < previous, own != previous; });
+    if (p.changes)
+        word = vote(keys, before, [&](Key own, Key previous) { return descended |= own < previous, own != previous; });
     if (p.nans) word |= vote(keys, before, [&](Key own, Key) { return own == Key(order.nan); });
     return word;
 }
@@ -90,7 +91,8 @@ KERNEL(mark_runs, Runs) {
 }
 
 // Writes the groups that begin at `first` plus each of `marks` offsets.
-template <Source Kind> DEVICE void write_groups(const Runs& p, i64 first, const u8* offsets, int marks, i64 group, i64 previous) {
+template <Source Kind>
+DEVICE void write_groups(const Runs& p, i64 first, const u8* offsets, int marks, i64 group, i64 previous) {
     constexpr int TOGETHER = 4;
     const Order& order = p.packing.order;
     for (int from = lane(); from - lane() < marks; from += 32 * TOGETHER) {
@@ -111,7 +113,8 @@ template <Source Kind> DEVICE void write_groups(const Runs& p, i64 first, const 
                             : Kind == ITEMS        ? order.key(items[i])
                                                    : (Key(at) << KEY_PADDING) + Key(p.packing.base);
             if (p.values) (p.values + group)[mark] = Kind == ITEMS && p.own_bits ? items[i] : order.canonical_item(key);
-            if (p.index) (p.index + group)[mark] = Kind == SORTED_ENTRIES ? p.packing.position(entries[i], p.shares.length) : at;
+            if (p.index)
+                (p.index + group)[mark] = Kind == SORTED_ENTRIES ? p.packing.position(entries[i], p.shares.length) : at;
             if (p.starts) (p.starts + group)[mark] = at;
             if (p.counts && at) (p.counts + group - 1)[mark] = mark ? offsets[mark] - offsets[mark - 1] : at - previous;
         }
@@ -127,7 +130,9 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
     if (p.counts && (ends || p.shares.before[p.shares.own() + 1] > u64(group)))
         for (i64 share = p.shares.own() - 1; share >= 0 && previous < 0; share--) previous = p.last_marks[share];
 
-    auto word_at = [&](i64 first) { return lane() < IN_FLIGHT && first + 32 * lane() < stop ? p.words[first / 32 + lane()] : 0; };
+    auto word_at = [&](i64 first) {
+        return lane() < IN_FLIGHT && first + 32 * lane() < stop ? p.words[first / 32 + lane()] : 0;
+    };
     u32 next_word = word_at(p.shares.start());
     for (i64 first = p.shares.start(); first < stop; first += TILE) {
         const u32 own_word = next_word;
@@ -135,14 +140,16 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
         if (!p.inverse && !p.word_groups && !__any_sync(ALL_LANES, own_word)) continue;
         const int count = least<i64>(TILE, stop - first);
         Entry entries[IN_FLIGHT];
-        if (Kind == SORTED_ENTRIES && p.inverse) load_strided<32>(p.source + first * sizeof(Entry), sizeof(Entry), lane(), count, entries);
+        if (Kind == SORTED_ENTRIES && p.inverse)
+            load_strided<32>(p.source + first * sizeof(Entry), sizeof(Entry), lane(), count, entries);
         int marks = 0;
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
             const u32 word = __shfl_sync(ALL_LANES, own_word, i), marked = word >> lane() & 1;
             const int offset = 32 * i + lane(), before = marks + __popc(word & lanes_below());
             if (marked) offsets[before] = offset;
-            if (Kind == BITMAP && p.word_groups && lane() == 0 && offset < count) p.word_groups[first / 32 + i] = u64(group + marks) << 32 | word;
+            if (Kind == BITMAP && p.word_groups && lane() == 0 && offset < count)
+                p.word_groups[first / 32 + i] = u64(group + marks) << 32 | word;
             if (Kind != BITMAP && p.inverse && offset < count) {
                 const i64 own = group + (before + int(marked) - 1);
                 const i64 position = Kind == ITEMS ? first + offset : p.packing.position(entries[i], length);

@@ -6,8 +6,8 @@
 constexpr int IN_FLIGHT = 8;  // rows of 32 items that a warp loads at once
 
 struct Shares {
-    u64* before;  // one more than there are warps in the grid
-    u64* status;  // zero at first: the blocks that have finished, the total, and a word for the kernel's own use
+    u64* before;       // one more than there are warps in the grid
+    u64* status;       // zero at first: the blocks that have finished, the total, and a word for the kernel's own use
     i64 length, size;  // the size is a multiple of 32 * IN_FLIGHT
 
     DEVICE i64 own() const { return grid_thread() / 32; }

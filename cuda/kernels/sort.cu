@@ -11,15 +11,15 @@ constexpr int MOST_FAN = THREADS, GUIDE_BINS = 4 * THREADS;
 struct Sort {
     const Entry* source;
     Entry* target;
-    const u64* lengths;  // of each row; null: `stride`
+    const u64* lengths;   // of each row; null: `stride`
     const Entry* sample;  // (row, leaves * oversampling)
     u64* bounds;          // (row, leaves + 1): where each leaf starts; a level fills every `span`-th
     u64* cursors;         // (row, leaves), for this level; zero at first
     i64 rows, stride, leaves, oversampling;
     i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`
     i64 blocks_per_row;
-    i64 skip, keep;  // only slots `skip` to `keep` need to come out right
-    i64 to_items;    // the entries are whole keys, and come out as the items that they stand for
+    i64 skip, keep;     // only slots `skip` to `keep` need to come out right
+    i64 to_items;       // the entries are whole keys, and come out as the items that they stand for
     const char* items;  // if not null, the one row is made from these, and `source` is not read
     i64 item_stride;
     Packing packing;
@@ -51,7 +51,7 @@ struct Sort {
 
 struct PartitionSpace {
     Entry staged[CAPACITY];
-    Entry splitters[MOST_FAN];  // the least entry of each part
+    Entry splitters[MOST_FAN];                // the least entry of each part
     alignas(16) u32 first_parts[GUIDE_BINS];  // where the search begins for an entry in each bin
     i64 offsets[MOST_FAN];
     u32 counts[MOST_FAN];
@@ -155,8 +155,8 @@ KERNEL(place_parts, Sort) {
     const i64 first = blockIdx.x % groups * p.fan * p.span, leaf = first + threadIdx.x * p.span;
     const bool active = threadIdx.x < p.fan;
     u64 total;
-    const u64 start = p.start(row, first) +
-                      block_exclusive_sum(active ? p.cursors[row * p.leaves + leaf] : 0, warp_sums, total);
+    const u64 start =
+        p.start(row, first) + block_exclusive_sum(active ? p.cursors[row * p.leaves + leaf] : 0, warp_sums, total);
     if (!active) return;
     p.cursors[row * p.leaves + leaf] = start;
     if (threadIdx.x) p.bounds[row * (p.leaves + 1) + leaf] = start;
@@ -177,7 +177,8 @@ KERNEL(scatter_parts, Sort) {
                 if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
             __syncthreads();
             const u32 size = space.counts[threadIdx.x];
-            const u64 reserved = size ? atomicAdd(&p.cursors[row * p.leaves + leaf + threadIdx.x * p.span], u64(size)) : 0;
+            const u64 reserved =
+                size ? atomicAdd(&p.cursors[row * p.leaves + leaf + threadIdx.x * p.span], u64(size)) : 0;
             u32 total;
             const u32 first = space.counts[threadIdx.x] = block_exclusive_sum(size, space.warp_sums, total);
             __syncthreads();
@@ -196,7 +197,8 @@ KERNEL(scatter_parts, Sort) {
                 const int slot = i * THREADS + threadIdx.x;
                 if (slot >= count) break;
                 // The counts are stale if the items are being written to.
-                p.target[least(space.offsets[space.staged_parts[slot]] + slot, p.rows * p.stride - 1)] = space.staged[slot];
+                p.target[least(space.offsets[space.staged_parts[slot]] + slot, p.rows * p.stride - 1)] =
+                    space.staged[slot];
             }
             __syncthreads();
         }
@@ -247,5 +249,6 @@ KERNEL_OF(1536, place_groups, Sort) {
         if (i < held_by_thread(count)) placed[u32(own[i] >> shift) % CAPACITY] = own[i] & ((Entry(1) << shift) - 1);
     __syncthreads();
     // The bound matters only if the input changed while it was being sorted.
-    for (int slot = threadIdx.x; slot < count; slot += THREADS) p.target[start + slot] = least(placed[slot], Entry(p.keep - 1));
+    for (int slot = threadIdx.x; slot < count; slot += THREADS)
+        p.target[start + slot] = least(placed[slot], Entry(p.keep - 1));
 }

@@ -138,7 +138,7 @@ __device__ __noinline__ u32 add_key(const Table& p, Key key, u32 count, u32 offs
 KERNEL_OF(1536, count_offsets, Table) {
     Cache& cache = shared<Cache>();
     clear_cache();
-    for_each_tile(p, [&](i64 first, int count, const Key (&keys)[IN_FLIGHT]) {
+    for_each_tile(p, [&](i64 first, int count, const Key(&keys)[IN_FLIGHT]) {
         const u32 own = first - blockIdx.x * p.share + lane();
         u32* noted = p.item_slots + first + lane();
         u32 outliers = 0;
@@ -163,11 +163,12 @@ KERNEL_OF(1536, count_offsets, Table) {
     });
     __syncthreads();
     for (int line = threadIdx.x; line < CACHE_SLOTS; line += THREADS)
-        if (cache.counts[line]) add_key(p, Key(p.lowest) + (Key(line) << KEY_PADDING), cache.counts[line], cache.firsts[line]);
+        if (cache.counts[line])
+            add_key(p, Key(p.lowest) + (Key(line) << KEY_PADDING), cache.counts[line], cache.firsts[line]);
 }
 
 template <bool Tallies> DEVICE void fill(const Table& p) {
-    for_each_tile<PROBED>(p, [&](i64 first, int count, const Key (&keys)[PROBED]) {
+    for_each_tile<PROBED>(p, [&](i64 first, int count, const Key(&keys)[PROBED]) {
         u32 slots[PROBED];
         if (__any_sync(ALL_LANES, !p.find(keys, slots))) return false;
 #pragma unroll
@@ -213,7 +214,8 @@ KERNEL_OF(1536, look_up_slots, Table) {
     const i64 first = i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x;
     u32 groups[IN_FLIGHT];
 #pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) groups[i] = p.slot_groups[__ldcs(p.item_slots + least(first + i * THREADS, p.length - 1))];
+    for (int i = 0; i < IN_FLIGHT; i++)
+        groups[i] = p.slot_groups[__ldcs(p.item_slots + least(first + i * THREADS, p.length - 1))];
 #pragma unroll
     for (int i = 0; i < IN_FLIGHT; i++)
         if (first + i * THREADS < p.length) __stcs(p.inverse + first + i * THREADS, i64(groups[i]));
@@ -224,7 +226,7 @@ KERNEL_OF(1536, fill_bitmap, Table) {
     __shared__ u32 recent[THREADS];  // keeps frequent keys from queueing at their words
     recent[threadIdx.x] = ~0u;
     __syncthreads();
-    for_each_tile(p, [&](i64, int, const Key (&keys)[IN_FLIGHT]) {
+    for_each_tile(p, [&](i64, int, const Key(&keys)[IN_FLIGHT]) {
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
             const u32 cell = least<u64>(p.offset(keys[i]), p.cells - 1);
@@ -235,7 +237,7 @@ KERNEL_OF(1536, fill_bitmap, Table) {
 }
 
 KERNEL(look_up_in_bitmap, Table) {
-    for_each_tile(p, [&](i64 first, int count, const Key (&keys)[IN_FLIGHT]) {
+    for_each_tile(p, [&](i64 first, int count, const Key(&keys)[IN_FLIGHT]) {
         i64 groups[IN_FLIGHT];
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {

@@ -21,7 +21,7 @@ struct TopK {
     const char *source, *mask;  // the mask may be null
     char *values, *indices;
     const i64 *listed, *offsets, *result_offsets;  // null, unless the rows are ragged
-    Entry* candidates;  // (row, candidate_slots)
+    Entry* candidates;                             // (row, candidate_slots)
     u64* candidate_counts;
     RowState* states;
     Strides source_strides, mask_strides, value_strides, index_strides;
@@ -49,7 +49,9 @@ struct Row {
           items(p.source + offset(p.source_strides, inner), p.source_strides.along,
                 p.listed ? p.offsets[p.listed[row] + 1] - inner : p.length) {}
 
-    DEVICE i64 offset(const Strides& strides, i64 number) const { return outer * strides.outer + number * strides.inner; }
+    DEVICE i64 offset(const Strides& strides, i64 number) const {
+        return outer * strides.outer + number * strides.inner;
+    }
 
     DEVICE bool competes(Index index) const {
         return items.has(index) && (!p.mask || p.mask[offset(p.mask_strides, inner) + index * p.mask_strides.along]);
@@ -68,7 +70,8 @@ struct Row {
             index = index_of(entry);
             value = p.order.is_shared(key_of(entry)) ? items[index] : p.order.item(key_of(entry));
         }
-        *reinterpret_cast<Item*>(p.values + offset(p.value_strides, result_inner) + slot * p.value_strides.along) = value;
+        *reinterpret_cast<Item*>(p.values + offset(p.value_strides, result_inner) + slot * p.value_strides.along) =
+            value;
         char* index_at = p.indices + offset(p.index_strides, result_inner) + slot * p.index_strides.along;
         if (p.index_bytes == 8) *reinterpret_cast<i64*>(index_at) = index + (p.listed ? inner : 0);
         else *reinterpret_cast<int*>(index_at) = int(index);

@@ -14,8 +14,7 @@ KERNEL(top_k_thread, TopK) {
     for (Index first = 0; first < row.items.length; first += IN_FLIGHT) {
         Item items[IN_FLIGHT];
 #pragma unroll
-        for (int j = 0; j < IN_FLIGHT; j++)
-            items[j] = row.items[least(first + j, row.items.length - 1)];
+        for (int j = 0; j < IN_FLIGHT; j++) items[j] = row.items[least(first + j, row.items.length - 1)];
 #pragma unroll
         for (int j = 0; j < IN_FLIGHT; j++) {
             if (!row.competes(first + j)) continue;
@@ -56,7 +55,8 @@ KERNEL(top_k_warp, TopK) {
     u32 competing = ALL_LANES;
     if (length == 32 * HELD && row.items.stride == ITEM_BYTES && !p.mask) {
 #pragma unroll
-        for (int i = 0; i < HELD; i++) keys[i] = p.order.key(reinterpret_cast<const Item*>(row.items.data)[32 * i + lane()]);
+        for (int i = 0; i < HELD; i++)
+            keys[i] = p.order.key(reinterpret_cast<const Item*>(row.items.data)[32 * i + lane()]);
     } else {
 #pragma unroll
         for (int i = 0; i < HELD; i++) keys[i] = p.order.key(row.items[least(32 * i + lane(), length - 1)]);

@@ -1,11 +1,19 @@
+"""The kernels, which the GPU's sites offer under the same names. Zero threads means OpenMP's setting."""
+
 from typing import Any
 
 from numpy.typing import NDArray
 
+from .._coalesce import Reduction
 from .._keys import Key
+from .._packing import Digit
 
 _Array = NDArray[Any]
+_Groups = tuple[_Array | None, _Array | None, _Array | None, _Array | None]  # see _groups.Groups
 
+SERIAL_FUNCTIONS_ADDRESS: int
+
+# Arrays of up to three dimensions, none empty.
 def top_k(
     source: _Array,
     mask: _Array | None,
@@ -17,6 +25,38 @@ def top_k(
     method: str,
     threads: int,
 ) -> None: ...
+
+# CPU only. None unless the call needs no further checks.
 def top_k_if_plain(
     source: _Array, k: int, axis: object, key: Key, ordered: bool, method: str, threads: int
 ) -> tuple[_Array, _Array] | None: ...
+
+# (values, indices, offsets), or the position of the first bad offset.
+def segment_top_k(
+    source: _Array, offsets: _Array, k: int, key: Key, ordered: bool, threads: int
+) -> tuple[_Array, _Array, _Array] | int: ...
+def unique(source: _Array, key: Key, wanted: int, _cells: int, regime: str, threads: int) -> _Groups: ...
+def runs(source: _Array, by_rows: bool, key: Key, changes: bool, nans: bool, wanted: int, threads: int) -> _Groups: ...
+
+# Takes the keys out of their list, to free them early. Returns the distinct keys and their values.
+def reduce_by_key(
+    owned_keys: list[_Array], key: Key, _cells: int, values: _Array, how: Reduction, threads: int
+) -> tuple[_Array, _Array]: ...
+
+# If `checked`, both return the first row that is out of range; otherwise, or if there is none, -1.
+def pack(digits: list[Digit], keys: _Array, checked: bool, threads: int) -> int: ...
+def unpack(digits: list[Digit], keys: _Array, cells: int, checked: bool, threads: int) -> int: ...
+
+# For each column: the least key, the greatest, and the bits that vary.
+def column_ranges(matrix: _Array, key: Key, threads: int) -> list[tuple[int, int, int]]: ...
+
+# The first column in which any row differs from row `index[inverse[row]]`, or the number of columns.
+def first_difference(matrix: _Array, key: Key, index: _Array, inverse: _Array, threads: int) -> int: ...
+def take(source: _Array, index: _Array, out: _Array, threads: int) -> None: ...
+def put_numbers(out: _Array, index: _Array, first: int, threads: int) -> None: ...
+
+# CPU only: how many integers are not above the one before them.
+def count_non_ascents(integers: _Array, threads: int) -> int: ...
+
+# CPU only: the fields of gpu.unique.Look, from a sample of `n` keys.
+def judge_keys(keys: _Array, changes: int, n: int) -> tuple[int, int, float, bool, bool]: ...

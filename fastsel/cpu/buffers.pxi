@@ -3,12 +3,6 @@
 # (outer, length, inner, the bytes of an item): one memoryview type for every dtype.
 ctypedef const uint8_t[:, :, :, :] HostView
 
-cdef struct Layout:
-    char* data
-    Py_ssize_t outer, length, inner
-    Py_ssize_t outer_stride, stride, inner_stride  # in bytes
-    int width
-
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_New(

@@ -1,4 +1,5 @@
-# Indexing by arrays of positions.
+# Indexing by arrays of positions. Reads are clamped, because positions that come from an input
+# that was being written to may point anywhere.
 
 cdef struct Gather:
     Layout source  # a matrix
@@ -13,13 +14,14 @@ cdef inline void gather_line(
 ) noexcept nogil:
     """`out` may be `index`."""
     cdef Py_ssize_t i = 0
+    cdef size_t last = length - 1
     if length * llabs(stride) > L2_BYTES:
         for i in range(count - SCATTER_AHEAD):
             prefetch(source + index[i + SCATTER_AHEAD] * stride)
-            out[i] = (<const rank_t*>(source + index[i] * stride))[0]
+            out[i] = (<const rank_t*>(source + <Py_ssize_t>min(<size_t>index[i], last) * stride))[0]
         i = max(0, count - SCATTER_AHEAD)
     for i in range(i, count):
-        out[i] = (<const rank_t*>(source + index[i] * stride))[0]
+        out[i] = (<const rank_t*>(source + <Py_ssize_t>min(<size_t>index[i], last) * stride))[0]
 
 
 cdef void take_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
@@ -32,7 +34,7 @@ cdef void take_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noex
         return
     for i in range(start, stop):
         prefetch(source.data + job.index[min(i + SCATTER_AHEAD, stop - 1)] * source.stride)
-        row = source.data + job.index[i] * source.stride
+        row = source.data + <Py_ssize_t>min(<size_t>job.index[i], <size_t>source.length - 1) * source.stride
         for column in range(source.inner):
             out[column] = (<const rank_t*>(row + column * source.inner_stride))[0]
         out += source.inner

@@ -9,8 +9,9 @@ from libc.stdint cimport (
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memmove, memset
 
-from ._machine cimport allowed_threads
+from ._machine cimport allowed_threads, team_for
 from .simd cimport *
+from .structs cimport Layout, Order, SerialFunctions
 
 import numpy as np
 
@@ -50,3 +51,5 @@ include "unique/driver.pxi"
 
 include "numbers.pxi"
 include "reduce.pxi"
+
+include "serial.pxi"

@@ -7,13 +7,6 @@ ctypedef fused rank_t:
     int32_t
     int64_t
 
-cdef struct Order:
-    bint floating
-    int64_t flip, shift
-    int64_t lowest, highest  # every NaN is clamped to one of these
-    int64_t nan
-    int64_t filler  # bits, not a rank
-
 cdef struct VecOrder:
     bint floating
     vec flip, shift, lowest, highest
@@ -141,7 +134,9 @@ cdef inline rank_t rank_of_code(const Order* order, rank_t code) noexcept nogil:
     return code if order.floating else rank_of(order, code)
 
 
-cdef inline const rank_t* to_codes(const Order* order, const rank_t* items, Py_ssize_t count, rank_t* buffer) noexcept nogil:
+cdef inline const rank_t* to_codes(
+    const Order* order, const rank_t* items, Py_ssize_t count, rank_t* buffer
+) noexcept nogil:
     if not order.floating:
         return items
     write_ranks(order, items, count, buffer)

@@ -19,7 +19,8 @@ cdef inline double power_of_two(int exponent) noexcept nogil:
 cdef inline double widen_half(uint16_t bits, int fraction_bits) noexcept nogil:
     cdef int top = 0x7fff >> fraction_bits, exponent = (bits & 0x7fff) >> fraction_bits
     cdef int fraction = bits & ((1 << fraction_bits) - 1)
-    cdef double size = (fraction | (exponent > 0) << fraction_bits) * power_of_two(max(exponent, 1) - top // 2 - fraction_bits)
+    cdef double unit = power_of_two(max(exponent, 1) - top // 2 - fraction_bits)
+    cdef double size = (fraction | (exponent > 0) << fraction_bits) * unit
     if exponent == top:
         size = NAN if fraction else INFINITY
     return size * (1 - 2 * (bits >> 15))
@@ -36,7 +37,9 @@ cdef inline uint16_t narrow_to_half(double value, int fraction_bits) noexcept no
     return (((exponent + bias - 1) << fraction_bits) + units) | (signbit(value) != 0) << 15
 
 
-cdef inline void load_integers(const rank_t* first, Py_ssize_t stride, Py_ssize_t count, bint signed_, number_t* out) noexcept nogil:
+cdef inline void load_integers(
+    const rank_t* first, Py_ssize_t stride, Py_ssize_t count, bint signed_, number_t* out
+) noexcept nogil:
     cdef Py_ssize_t i
     cdef rank_t item
     for i in range(count):
@@ -47,7 +50,9 @@ cdef inline void load_integers(const rank_t* first, Py_ssize_t stride, Py_ssize_
             out[i] = <number_t>unsigned_of(item)
 
 
-cdef void load_numbers(NumberType type, const char* first, Py_ssize_t stride, Py_ssize_t count, number_t* out) noexcept nogil:
+cdef void load_numbers(
+    NumberType type, const char* first, Py_ssize_t stride, Py_ssize_t count, number_t* out
+) noexcept nogil:
     cdef Py_ssize_t i
     if type.kind != b"f" and type.kind != b"g":
         if type.width == 1:

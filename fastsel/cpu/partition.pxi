@@ -59,7 +59,9 @@ cdef inline void widen_payload(
         out[i] = items[i]
 
 
-cdef const int64_t* read_payload(const Layout* payload, Py_ssize_t start, Py_ssize_t count, int64_t* out) noexcept nogil:
+cdef const int64_t* read_payload(
+    const Layout* payload, Py_ssize_t start, Py_ssize_t count, int64_t* out
+) noexcept nogil:
     """At most a batch."""
     cdef int32_t[BATCH] narrow
     cdef Py_ssize_t i
@@ -159,7 +161,8 @@ cdef Pieces cut_pieces(Piece whole, int threads):
 
 cdef cnp.ndarray count_sample(const Partition* job, const rank_t* ranks, Py_ssize_t samples, uint16_t* bins):
     cdef uint64_t span = <uint64_t>job.greatest - <uint64_t>job.least
-    cdef cnp.ndarray table = np.zeros(3 + (logarithmic_bin(span) if job.bin_shift < 0 else span >> job.bin_shift), np.uint16)
+    cdef Py_ssize_t inner_bins = 1 + (logarithmic_bin(span) if job.bin_shift < 0 else span >> job.bin_shift)
+    cdef cnp.ndarray table = np.zeros(inner_bins + 2, np.uint16)
     cdef Py_ssize_t i
     find_bins(job, ranks, samples, bins)
     for i in range(samples):
@@ -301,10 +304,12 @@ cdef void sort_small(const SmallSort* job, Py_ssize_t _task, rank_t* scratch) no
     cdef char* free = <char*>scratch
     cdef Py_ssize_t batch, start = 0, count = job.piece.count
     cdef Pairs copy = carve_pairs(&free, count, sizeof(rank_t), job.out.positions != NULL)
+    cdef const int64_t* payload
     read_ranks(&job.piece.items, job.order, 0, count, <rank_t*>copy.ranks)
     while copy.positions and start < count:
         batch = min(<Py_ssize_t>BATCH, count - start)
-        memmove(copy.positions + start, read_payload(&job.piece.payload, start, batch, copy.positions + start), 8 * batch)
+        payload = read_payload(&job.piece.payload, start, batch, copy.positions + start)
+        memmove(copy.positions + start, payload, batch * sizeof(int64_t))
         start += batch
     sort_pairs(<rank_t*>copy.ranks, copy.positions, count, job.out, free, spare_bits_for(sizeof(rank_t)))
 

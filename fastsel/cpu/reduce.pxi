@@ -50,7 +50,9 @@ cdef inline void combine_complex(Reduction reduction, double* a, const double* b
         a[0], a[1] = b[0], b[1]
 
 
-cdef inline void combine_rows(const Reducing* job, number_t* total, const number_t* row, Py_ssize_t count) noexcept nogil:
+cdef inline void combine_rows(
+    const Reducing* job, number_t* total, const number_t* row, Py_ssize_t count
+) noexcept nogil:
     cdef Reduction reduction = job.reduction
     cdef char kind = job.given.kind
     cdef Py_ssize_t i
@@ -81,7 +83,8 @@ cdef inline void load_tile(
             for line in range(min(8, ceil_div(columns * values.width, CACHE_LINE))):
                 prefetch(first + at * values.stride + line * CACHE_LINE)
             at = job.positions[row]
-        load_numbers(job.given, first + at * values.stride, values.inner_stride, columns, tile + (row - start) * columns)
+        load_numbers(job.given, first + at * values.stride, values.inner_stride, columns, tile)
+        tile += columns
 
 
 cdef inline void store_totals(
@@ -102,9 +105,13 @@ cdef inline void store_totals(
             store_numbers(job.result, totals + i * columns, columns, out + i * row_bytes)
 
 
+cdef inline Py_ssize_t chunk_stop(const Reducing* job, Py_ssize_t chunk) noexcept nogil:
+    return min(job.values.length, (chunk + 1) * REDUCED_CHUNK)
+
+
 cdef inline Py_ssize_t chunk_lead(const Reducing* job, Py_ssize_t chunk) noexcept nogil:
     """Where a chunk's first mark is, or its end."""
-    cdef Py_ssize_t word, stop = min(job.values.length, (chunk + 1) * REDUCED_CHUNK)
+    cdef Py_ssize_t word, stop = chunk_stop(job, chunk)
     for word in range(chunk * REDUCED_CHUNK // WORD, ceil_div(stop, WORD)):
         if job.words[word]:
             return word * WORD + lowest_bit(job.words[word])
@@ -151,7 +158,7 @@ cdef void reduce_columns(
     cdef int64_t[BATCH + 2] starts
     cdef number_t* leads = <number_t*>job.leads + column
     cdef Py_ssize_t rows, ended, group = job.groups_before[chunk], row_size = job.values.inner
-    cdef Py_ssize_t start = chunk_lead(job, chunk), stop = min(job.values.length, (chunk + 1) * REDUCED_CHUNK)
+    cdef Py_ssize_t start = chunk_lead(job, chunk), stop = chunk_stop(job, chunk)
     if job.leading:
         start, stop = chunk * REDUCED_CHUNK, start
     if start == stop:
@@ -185,7 +192,7 @@ cdef void reduce_chunk(const Reducing* job, Py_ssize_t task, number_t* totals) n
     cdef Py_ssize_t chunk = task % job.chunks, column = task // job.chunks * BATCH, word, marked = 0
     reduce_columns(job, chunk, column, min(<Py_ssize_t>BATCH, job.values.inner - column), totals)
     if job.leading and column == 0:
-        for word in range(chunk * REDUCED_CHUNK // WORD, ceil_div(min(job.values.length, (chunk + 1) * REDUCED_CHUNK), WORD)):
+        for word in range(chunk * REDUCED_CHUNK // WORD, ceil_div(chunk_stop(job, chunk), WORD)):
             marked += count_bits(job.words[word])
         job.groups_before[chunk + 1] = marked
 

@@ -134,7 +134,8 @@ cdef int expand_runs(Runs* job, Marks marks, Groups groups) except -1:
 cdef Groups group_marked(const Layout* source, const Order* order, Marks marks, int wanted):
     cdef Runs job
     cdef Groups groups = Groups()
-    job.source, job.source_order, job.value_order, job.positions, job.weights = source[0], order[0], order[0], NULL, NULL
+    job.source, job.source_order, job.value_order = source[0], order[0], order[0]
+    job.positions, job.weights = NULL, NULL
     groups.allocate(wanted, marks.total, marks.shares.total, source.width)
     expand_runs(&job, marks, groups)
     return groups

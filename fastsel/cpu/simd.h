@@ -5,6 +5,7 @@
 #ifndef FASTSEL_SIMD_H
 #define FASTSEL_SIMD_H
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 #ifdef __SSE2__
@@ -181,6 +182,7 @@ PRIMITIVE int lowest_bit(uint64_t x) { return (int)_tzcnt_u64(x); }
 PRIMITIVE int lowest_bit(uint64_t x) { return __builtin_ctzll(x | (uint64_t)1 << 63); }
 #endif
 PRIMITIVE uint64_t multiply_high(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
+PRIMITIVE ptrdiff_t fetch_and_increment(ptrdiff_t *at) { return __atomic_fetch_add(at, 1, __ATOMIC_RELAXED); }
 PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at); }
 
 #endif

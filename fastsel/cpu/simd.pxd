@@ -30,3 +30,4 @@ cdef extern from "simd.h" nogil:
     int lowest_bit(uint64_t x)
     void prefetch(const void* at)
     uint64_t multiply_high(uint64_t a, uint64_t b)
+    Py_ssize_t fetch_and_increment(Py_ssize_t* at)

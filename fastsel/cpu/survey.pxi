@@ -138,5 +138,6 @@ def count_non_ascents(cnp.ndarray integers not None, Py_ssize_t threads):
     job.shares = cut_shares(max(0, flat_size(&job.source) - 1), 0.3, allowed_threads(threads))
     cdef cnp.ndarray results = new_array(job.shares.count, 8)
     job.results = <int64_t*>results.data
-    for_shares(<Task>descents_share[int32_t] if job.source.width == 4 else <Task>descents_share[int64_t], &job, &job.shares)
+    cdef Task run = <Task>descents_share[int32_t] if job.source.width == 4 else <Task>descents_share[int64_t]
+    for_shares(run, &job, &job.shares)
     return int(results.sum())

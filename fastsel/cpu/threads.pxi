@@ -1,6 +1,6 @@
 # The one parallel loop. Drivers hold the GIL and allocate; tasks run without it and never fail.
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport parallel, threadid
 
 ctypedef void (*Task)(void* job, Py_ssize_t task, void* scratch) noexcept nogil
 
@@ -38,12 +38,18 @@ cdef inline int useful_threads(double nanoseconds, int threads) noexcept nogil:
 cdef void run_threads(
     Task run, void* job, Py_ssize_t tasks, int threads, char* scratch, Py_ssize_t scratch_bytes
 ) noexcept nogil:
-    cdef Py_ssize_t task
-    if threads == 1:
+    cdef Py_ssize_t task, taken = 0
+    cdef Py_ssize_t* next_task = &taken
+    cdef int team = team_for(threads) if threads > 1 else 1
+    if team == 1:
         for task in range(tasks):
             run(job, task, scratch)
-    else:
-        for task in prange(tasks, num_threads=threads, schedule="dynamic"):
+        return
+    with parallel(num_threads=team):
+        while threadid() < threads:
+            task = fetch_and_increment(next_task)
+            if task >= tasks:
+                break
             run(job, task, scratch + threadid() * scratch_bytes)
 
 
@@ -51,9 +57,7 @@ cdef int parallel_for(
     Task run, void* job, Py_ssize_t tasks, int threads, Py_ssize_t scratch_bytes=0
 ) except -1:
     """Calls `run` for each task, with scratch memory that belongs to the calling thread."""
-    # libgomp restarts threads whenever the team's size changes, so spare ones stay in it, idle.
-    if tasks <= 1:
-        threads = 1
+    threads = clamp(tasks, 1, threads)
     scratch_bytes = round_up(scratch_bytes, CACHE_LINE)
     cdef char[STACK_SCRATCH + CACHE_LINE] small
     cdef char* start = line_aligned(small)

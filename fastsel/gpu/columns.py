@@ -81,10 +81,12 @@ def first_difference(
 
 def take(queue: "Queue", source: DeviceArray, index: DeviceArray, out: DeviceArray, _threads: int) -> None:
     variant, matrix = copy_module(source.dtype.itemsize), source if source.ndim == 2 else source[:, None]
-    argument = pack_fields(source.pointer, index.pointer, out.pointer, index.size, matrix.shape[1], *matrix.strides, 0)
+    argument = pack_fields(
+        source.pointer, index.pointer, out.pointer, index.size, matrix.shape[1], *matrix.strides, 0, source.shape[0] - 1
+    )
     queue.launch(variant, "take_rows", queue.blocks_for(out.size, variant.threads), argument)
 
 
 def put_numbers(queue: "Queue", out: DeviceArray, index: DeviceArray, first: int, _threads: int) -> None:
-    variant, argument = copy_module(8), pack_fields(0, index.pointer, out.pointer, index.size, 1, 0, 0, first)
+    variant, argument = copy_module(8), pack_fields(0, index.pointer, out.pointer, index.size, 1, 0, 0, first, 0)
     queue.launch(variant, "put_numbers", queue.blocks_for(index.size, variant.threads), argument)

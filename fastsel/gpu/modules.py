@@ -15,7 +15,6 @@ _PACKAGE = Path(__file__).parent
 # In a checkout the sources are not inside the package.
 SOURCES = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parents[1] / "cuda" / "kernels"
 _DIGEST_BYTES = 32
-EXPERIMENT = [x.split("=") for x in os.environ.get("X", "").split()]
 
 
 class Module(NamedTuple):
@@ -27,7 +26,7 @@ class Module(NamedTuple):
     constants: tuple[tuple[str, int], ...] = ()
 
     def options(self) -> list[str]:
-        constants = (("THREADS", self.threads), ("SHARED_BYTES", self.shared_bytes), *self.constants, *EXPERIMENT)
+        constants = (("THREADS", self.threads), ("SHARED_BYTES", self.shared_bytes), *self.constants)
         return ["-std=c++17", *(f"-D{name}={value}" for name, value in constants)]
 
 

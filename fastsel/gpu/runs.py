@@ -41,6 +41,7 @@ class Marks:
         self.queue, self.length, self.shares = queue, length, cut_shares(queue, length)
         self.kind, self.source = kind, source
         self.module = runs_module(packing.key.width, packing.entry_bytes)
+        self._owner: object
         self.words, self._owner = (source, None) if kind == BITMAP else queue.allocate(4 * ceil_div(length, 32))
         self._fields = pack(
             *self.shares.fields, self.words, self.shares.per_share, source, kind, *strides, *packing.fields(),
@@ -58,7 +59,9 @@ class Marks:
         if self.total:
             self.queue.launch(self.module, "expand_runs", self.shares.blocks, argument)
         if in_two_steps:  # the entries are done with, and their memory takes the pairs
-            place_groups(self.queue, groups.inverse.pointer, self.source, self.length, pair_shift, self.total, dtype.itemsize)
+            place_groups(
+                self.queue, groups.inverse.pointer, self.source, self.length, pair_shift, self.total, dtype.itemsize
+            )
         return groups
 
 

@@ -70,7 +70,9 @@ def sort_rows(
     blocks_per_row = min(ceil_div(stride, SLOTS * variant.threads), ceil_div(8 * queue.device.multiprocessors, rows))
     first = later = _NO_ITEMS
     if items is not None:
-        first, later = (pack(items.back_to_items, at, items.stride, *items.packing.fields()) for at in (items.pointer, 0))
+        first, later = (
+            pack(items.back_to_items, at, items.stride, *items.packing.fields()) for at in (items.pointer, 0)
+        )
 
     def argument(source: int, target: int, level: int = 0) -> bytes:
         return pack(
@@ -110,7 +112,9 @@ def sort_items(
     result = (out, None) if out else queue.allocate(length * size)
     other = queue.allocate(length * size) if levels > 1 else (0, None)
     entries, spare = (other, result) if levels % 2 else (result, other)
-    sort_rows(queue, entries[0], spare[0], 1, length, size, items=Items(pointer, stride, packing, bool(out)), width=width)
+    sort_rows(
+        queue, entries[0], spare[0], 1, length, size, items=Items(pointer, stride, packing, bool(out)), width=width
+    )
     return result
 
 

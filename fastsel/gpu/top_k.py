@@ -40,7 +40,9 @@ def prepare(
     layouts = [_around(of_array, axis, 0) for of_array in strides]
     adjacent = inner > 1 and abs(layouts[0][2]) < abs(layouts[0][1])
     rows = outer * inner
-    plan = plan_top_k(rows, n, k, key.width, adjacent, method, device.multiprocessors, device.shared_bytes, shortest or n)
+    plan = plan_top_k(
+        rows, n, k, key.width, adjacent, method, device.multiprocessors, device.shared_bytes, shortest or n
+    )
     fields = pack(
         *(stride for layout in layouts for stride in layout), rows, inner, n, k, n.bit_length(), index_bytes,
         *order_fields(key), plan.sample_rounds, plan.sample_rank, plan.blocks_per_row, plan.candidate_slots,
@@ -66,7 +68,9 @@ def launch_plan(queue: "Queue", prepared: Prepared, arrays: tuple[int, ...], ord
         queue.launch(plan.finisher, "top_k_of_candidates", rows, argument)
         return
     slots = (0 if ordered else k - 1, k)
-    candidates = sort_rows(queue, candidates, spare, rows, plan.candidate_slots, plan.entry_bytes, lengths=counts, slots=slots)
+    candidates = sort_rows(
+        queue, candidates, spare, rows, plan.candidate_slots, plan.entry_bytes, lengths=counts, slots=slots
+    )
     blocks = rows * ceil_div(queue.blocks_for(rows * k, 4 * plan.module.threads), rows)
     queue.launch(plan.module, "write_candidates", blocks, pack(*arrays, candidates, counts, states) + fields)
 
@@ -76,6 +80,8 @@ def top_k(
     axis: int, key: Key, ordered: bool, method: str, _threads: int,
 ) -> None:  # fmt: skip
     strides = (source.strides, (mask or source).strides, values.strides, indices.strides)
-    prepared = prepare(source.shape, strides, axis, values.shape[axis], key, indices.dtype.itemsize, method, queue.device)
+    prepared = prepare(
+        source.shape, strides, axis, values.shape[axis], key, indices.dtype.itemsize, method, queue.device
+    )
     arrays = (source.pointer, 0 if mask is None else mask.pointer, values.pointer, indices.pointer, 0, 0, 0)
     launch_plan(queue, prepared, arrays, ordered)

@@ -64,7 +64,9 @@ def _sample_rank(expected: float, sigmas: float, threads: int) -> int:
     return ceil(-threads * expm1(-drawn / threads)) if drawn <= 1.2 * threads else 0
 
 
-def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool, shortest: int) -> Plan:
+def _plan_block(
+    rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool, shortest: int
+) -> Plan:
     if not limited or n <= max(1.5 * k, threads):
         return Plan("block", variant, rows)
     if (n * width <= _FOLDED_ROW_BYTES or 64 * k <= threads) and k <= 0.7 * min(threads, n * width // 16):
@@ -82,7 +84,9 @@ def _plan_block(rows: int, n: int, k: int, width: int, threads: int, variant: Mo
     return plan
 
 
-def _plan_grid(rows: int, n: int, k: int, width: int, multiprocessors: int, variant: Module, limited: bool, shortest: int) -> Plan:
+def _plan_grid(
+    rows: int, n: int, k: int, width: int, multiprocessors: int, variant: Module, limited: bool, shortest: int
+) -> Plan:
     threads = variant.threads
     rounds = max(1, min(32, n // (64 * threads), int(0.6 * shortest / k)))
     rank = _sample_rank(k * rounds * threads / shortest, _GRID_SIGMAS, threads) if limited else 0
@@ -97,7 +101,14 @@ def _plan_grid(rows: int, n: int, k: int, width: int, multiprocessors: int, vari
 
 
 def plan_top_k(
-    rows: int, n: int, k: int, width: int, adjacent: bool, method: str, multiprocessors: int, shared_limit: int,
+    rows: int,
+    n: int,
+    k: int,
+    width: int,
+    adjacent: bool,
+    method: str,
+    multiprocessors: int,
+    shared_limit: int,
     shortest: int,
 ) -> Plan:
     """`adjacent` says that neighbouring rows lie closer in memory than a row's own items.
@@ -126,7 +137,9 @@ def plan_top_k(
         threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
         if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
             threads = max(threads, _power_of_two(2 * k))
-        return _plan_block(rows, n, k, width, threads, filter_module("top_k_block", threads, n, width), limited, shortest)
+        return _plan_block(
+            rows, n, k, width, threads, filter_module("top_k_block", threads, n, width), limited, shortest
+        )
 
     variant = filter_module("top_k_grid", min(most_threads, _GUESS_THREADS), n, width)
     finisher = filter_module("top_k_block", most_threads, n, width) if fits and limited else None

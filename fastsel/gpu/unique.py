@@ -65,8 +65,8 @@ class _Table:
         argument = pack(
             self.source.pointer, self.source.strides[0], self.source.size, self.share, *order_fields(self.key),
             self.least << 8 * max(0, 4 - self.key.width), self.size, self.direct, self.keys, self.slot_counts,
-            self.slot_firsts, self.status, self.room, self.distinct, self.sorted, self.groups, self.slot_groups, self.item_slots,
-            self.bitmap, self.word_groups, self.cells, *self.outputs,
+            self.slot_firsts, self.status, self.room, self.distinct, self.sorted, self.groups, self.slot_groups,
+            self.item_slots, self.bitmap, self.word_groups, self.cells, *self.outputs,
         )  # fmt: skip
         blocks = ceil_div(self.source.size, self.share) if items is None else ceil_div(items, _THREADS)
         variant = table_module(self.key.width)
@@ -149,8 +149,8 @@ def _try_tables(queue: "Queue", source: DeviceArray, key: Key, wanted: int, look
     cells, distinct = look.greatest - look.least + 1, look.distinct
     if regime == "counting" or (regime == "auto" and cells <= min(2 * most, max(_CACHED_SLOTS, 4 * distinct))):
         cells = min(cells, 2 * most, 4 * source.size)
-        slots = max(_CACHED_SLOTS, cells + cells // 16)
-        groups = _by_hashing(queue, source, key, wanted, slots, max(0, look.least - (slots - cells) // 2))
+        padded = max(_CACHED_SLOTS, cells + cells // 16)
+        groups = _by_hashing(queue, source, key, wanted, padded, max(0, look.least - (padded - cells) // 2))
         if groups is not None:
             return groups
     while regime in ("auto", "hashing") and distinct <= most:
@@ -183,7 +183,10 @@ def unique(
         groups = _try_tables(queue, source, key, wanted, look, regime)
         if groups is not None:
             return groups
-    narrower = Packing.of_range(key, 0, seen_span, index_bits).entry_bytes < Packing.of_range(key, 0, span, index_bits).entry_bytes
+    narrower = (
+        Packing.of_range(key, 0, seen_span, index_bits).entry_bytes
+        < Packing.of_range(key, 0, span, index_bits).entry_bytes
+    )
     if not cells and (seen_span < most_cells or narrower):
         least, greatest, _ = column_ranges(queue, source[:, None], key, 0)[0]
         span = greatest - least

@@ -11,11 +11,15 @@ cdef struct SortedRow:
     Py_ssize_t found
 
 
-cdef int scan_all(TopK* job, rank_t* _width) except -1:
-    cdef Workspace unused
+cdef inline void count_tiles(TopK* job) noexcept nogil:
     job.tiles_across = ceil_div(job.source.inner, job.plan.tile)
     job.tiles = job.source.outer * job.tiles_across
     job.tasks_per_segment = 1 if job.plan.threads == 1 else min(job.tiles, job.plan.threads * TASKS_PER_THREAD)
+
+
+cdef int scan_all(TopK* job, rank_t* _width) except -1:
+    cdef Workspace unused
+    count_tiles(job)
     return parallel_for(
         <Task>scan_tiles[rank_t], job, job.tasks_per_segment * job.plan.segments, job.plan.threads,
         carve_workspace(job, NULL, &unused),

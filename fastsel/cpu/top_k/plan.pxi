@@ -60,7 +60,7 @@ cdef inline void plan_folding(Plan* plan, Py_ssize_t n, Py_ssize_t k, int width)
 
 
 cdef Plan plan_top_k(
-    const Layout* source, Py_ssize_t k, bint masked, Algorithm algorithm, int threads
+    const Layout* source, Py_ssize_t k, bint masked, Algorithm algorithm, int threads, bint shares_sorts=True
 ) noexcept nogil:
     cdef Py_ssize_t n = source.length, rows = source.outer * source.inner, line_rows = CACHE_LINE // source.width
     cdef Plan plan
@@ -70,7 +70,7 @@ cdef Plan plan_top_k(
     plan.threads = threads = useful_threads(
         rows * (n * (0.5 if plan.staged else 0.025 * source.width) + 10.0 * k + 20), threads
     )
-    plan.row_by_row = plan.algorithm in (SELECT, SORT) and (
+    plan.row_by_row = shares_sorts and plan.algorithm in (SELECT, SORT) and (
         (n if plan.algorithm == SORT else k) >= (SHARED_SORT_K if rows < threads else PARTITIONED_SORT_K)
     )
 

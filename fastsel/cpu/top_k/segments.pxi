@@ -17,7 +17,8 @@ cdef struct Ragged:
 cdef inline void point_at_row(TopK* job, const Ragged* ragged, Py_ssize_t row) noexcept nogil:
     cdef const TopK* whole = &ragged.whole
     cdef int64_t start = ragged.offsets[row], result_start = ragged.result_offsets[row]
-    job.source.data, job.source.length = whole.source.data + start * whole.source.stride, ragged.offsets[row + 1] - start
+    job.source.data = whole.source.data + start * whole.source.stride
+    job.source.length = ragged.offsets[row + 1] - start
     job.values.data = whole.values.data + result_start * whole.values.stride
     job.indices.data = whole.indices.data + result_start * whole.indices.stride
     job.k, job.first_index = ragged.result_offsets[row + 1] - result_start, start

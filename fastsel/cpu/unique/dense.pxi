@@ -160,6 +160,8 @@ cdef Groups group_densely(
     memset(&job, 0, sizeof(Dense))
     job.source, job.order, job.least, job.cells, job.shares = source[0], order[0], least, round_up(cells, WORD), shares
     job.span = cells - 1
+    if shares.count > 1:
+        job.cells += 1024  # keeps each thread's prefetcher off the next one's cells
     cdef Py_ssize_t all_cells = shares.count * job.cells
     cdef cnp.ndarray tables = new_array(all_cells * (2 if wanted & INDEX else 1) if counted else all_cells // 32, 4)
     if not counted:

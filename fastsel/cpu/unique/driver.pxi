@@ -14,17 +14,21 @@ cdef enum:
     # Sparser than these, cells fall out of cache sooner than a hash table does.
     COUNTED_CELLS_PER_VALUE = 24
     BITS_PER_VALUE = 256
+    FEWEST_BITS = 1 << 16  # in a smaller bitmap, updates wait for each other's words
     # A table pays while each of a share's values comes up about this often.
     FEWEST_REPEATS = 4
     MOST_HASHED = 1 << 21  # values in one share's table
     MOST_FORCED_CELLS = 1 << 24
 
 
-cdef inline Regime dense_regime(double cells, double distinct, const Shares* shares, int width, int wanted) noexcept nogil:
+cdef inline Regime dense_regime(
+    double cells, double distinct, const Shares* shares, int width, int wanted
+) noexcept nogil:
     """COUNTING or BITMAP if the tables take no more memory than a copy of the input; otherwise ANY_REGIME."""
     cdef double budget = max(1024.0, <double>shares.total * max(width, 2)) / shares.count
     cdef bint needs_counts = wanted & (INDEX | COUNTS)
-    if 4 * cells <= budget and cells <= (max(SMALL_RANGE, COUNTED_CELLS_PER_VALUE * distinct) if needs_counts else 1 << 16):
+    cdef double most_counted = max(SMALL_RANGE, COUNTED_CELLS_PER_VALUE * distinct) if needs_counts else FEWEST_BITS
+    if 4 * cells <= budget and cells <= most_counted:
         return COUNTING
     if not needs_counts and cells / 4 <= budget and cells <= BITS_PER_VALUE * distinct:
         return BITMAP
@@ -46,7 +50,7 @@ cdef Groups try_dense(
     cdef cnp.ndarray exact
     if not forced and not dense_regime(cells, look.distinct, &shares, source.width, wanted):
         return None
-    cdef uint64_t margin = <uint64_t>(min(cells, SMALL_RANGE) if cells <= 16 * SMALL_RANGE else min(cells / 64, 1e15)) + 16
+    cdef uint64_t margin = 16 + <uint64_t>max(min(cells, SMALL_RANGE), min(cells / 64, 1e15))
     least = <int64_t>(<uint64_t>least - min(margin, <uint64_t>least - <uint64_t>order.lowest))
     greatest = <int64_t>(<uint64_t>greatest + min(margin, <uint64_t>order.highest - <uint64_t>greatest))
     for guessed in (True, False):
@@ -64,7 +68,9 @@ cdef Groups try_dense(
     return None
 
 
-cdef Groups find_groups(const Layout* source, const Order* order, int wanted, Regime forced, int threads, rank_t* _width):
+cdef Groups find_groups(
+    const Layout* source, const Order* order, int wanted, Regime forced, int threads, rank_t* _width
+):
     cdef Py_ssize_t n = flat_size(source)
     cdef Look look = look_at_items(source, order)
     cdef Shares shares = cut_shares(n, 1.0, threads, 1)
@@ -81,9 +87,11 @@ cdef Groups find_groups(const Layout* source, const Order* order, int wanted, Re
         marks = None
     if forced in (ANY_REGIME, COUNTING, BITMAP):
         groups = try_dense(source, order, &look, forced, wanted, shares, _width)
-    cdef Py_ssize_t most_distinct = MOST_HASHED if forced else min(<Py_ssize_t>MOST_HASHED, min(n, shares.size) // FEWEST_REPEATS)
-    if groups is None and forced in (ANY_REGIME, HASHING) and look.distinct <= most_distinct:
-        groups = group_by_hashing(source, order, look.distinct, most_distinct, wanted, shares, _width)
+    cdef Py_ssize_t most_distinct = MOST_HASHED if forced else min(n, shares.size) // FEWEST_REPEATS
+    most_distinct = min(most_distinct, <Py_ssize_t>MOST_HASHED)
+    cdef double in_share = look.distinct / pow(shares.count, look.growth)
+    if groups is None and forced in (ANY_REGIME, HASHING) and in_share <= most_distinct:
+        groups = group_by_hashing(source, order, in_share, most_distinct, wanted, shares, _width)
     if groups is None:
         sorted = sort_flat(source, order, wanted & (INDEX | INVERSE), threads, _width)
         groups = group_sorted(sorted, mark_sorted(sorted, threads), order, wanted)

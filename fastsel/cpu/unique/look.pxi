@@ -3,6 +3,7 @@
 cdef struct Look:
     int64_t least, greatest
     double distinct
+    double growth  # the power of the length that the distinct values grow with, if they have a long tail
     bint ascending, unrepeated
 
 cdef enum:
@@ -37,7 +38,9 @@ cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_s
     look.distinct = seen + once * (once - 1.0) / (2 * twice + 1)
     # That is far too low for a long tail beside a few frequent values, which grows as a power instead.
     cdef double power = 1 - 2.0 * twice / max(once, 1)
+    look.growth = 0
     if power > 0.5 and count - once - 2 * twice > 2 * twice + 8:
+        look.growth = power
         look.distinct = max(look.distinct, seen + once * (pow(<double>n / count, power) - 1) / power)
     look.distinct = min(look.distinct, n * min(1.0, (changes + 1.0) / count))
     return look

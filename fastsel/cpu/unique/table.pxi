@@ -19,6 +19,7 @@ cdef struct Hashing:
     Order order
     Shares shares
     Table* tables
+    bint counting  # otherwise a slot's count stays at one, and its line stays clean
     int64_t* inverse
     uint32_t** firsts  # (share, number): offsets in the share; NULL unless an index is wanted
     # The distinct ranks of all shares, in turn.
@@ -59,11 +60,13 @@ cdef inline void move_into_table(Table* table, int shift) noexcept nogil:
             probe(table, table.outgrown[i].code, mix_bits(table.outgrown[i].code) >> shift)[0] = table.outgrown[i]
 
 
-cdef Slot* find_or_add(const Hashing* job, Py_ssize_t share, int64_t code, size_t home, Py_ssize_t offset) noexcept nogil:
+cdef Slot* find_or_add(
+    const Hashing* job, Py_ssize_t share, int64_t code, size_t home, Py_ssize_t offset
+) noexcept nogil:
     cdef Table* table = job.tables + share
     cdef Slot* slot = probe(table, code, home)
     if slot.count == 0:
-        slot.code, slot.number = code, table.used
+        slot.code, slot.number, slot.count = code, table.used, not job.counting
         if job.firsts:
             job.firsts[share][table.used] = table.next - share * job.shares.size + offset
         table.used += 1
@@ -83,7 +86,7 @@ cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* buffer) noexc
     cdef const char* upcoming
     cdef rank_t code
     cdef Batch batch
-    cdef bint cold = table.size > SPARSE_SLOTS
+    cdef bint counting = job.counting, cold = table.size > SPARSE_SLOTS
     if table.next >= stop:
         return
     move_into_table(table, shift)
@@ -103,7 +106,8 @@ cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* buffer) noexc
                 slot = slots + (mix_bits(code) >> shift)
                 if slot.code != code or slot.count == 0:
                     slot = find_or_add(job, share, code, slot - slots, head_offset(&batch, i))
-                slot.count += head_weight(&batch, i)
+                if counting:
+                    slot.count += head_weight(&batch, i)
                 numbers[i] = slot.number
             if job.inverse:
                 spread_over_runs(&batch, numbers)
@@ -114,7 +118,8 @@ cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* buffer) noexc
                 slot = slots + (mix_bits(code) >> shift)
                 if slot.code != code or slot.count == 0:
                     slot = find_or_add(job, share, code, slot - slots, i)
-                slot.count += 1
+                if counting:
+                    slot.count += 1
                 numbers[i] = slot.number
         table.next += count
 
@@ -197,6 +202,7 @@ cdef Groups group_by_hashing(
     cdef Py_ssize_t share, merged = 0
     for share in range(shares.count):
         job.tables[share].next, job.tables[share].probes_left = share * shares.size, 16 * BATCH
+    job.counting = wanted & COUNTS != 0
     if wanted & INDEX:
         job.firsts = <uint32_t**>(job.tables + shares.count)
     cdef Groups items = Groups()

@@ -1,0 +1,1 @@
+# This module has no Python names; see cython_api.pxd.
