@@ -46,6 +46,8 @@ test-emulated: $(VENV)/built $(VENV)/has-test
 gpu-check:
 	$(PYTHON) setup.py -q build_ext --inplace
 	OMP_NUM_THREADS=2 $(PYTHON) -m pytest -q -n auto --require-gpu
+	for tool in memcheck racecheck; do \
+		PYTHONPATH=.:$$PYTHONPATH compute-sanitizer --tool $$tool --error-exitcode 1 $(PYTHON) tools/run_every_kernel.py || exit; done
 	$(PYTHON) -m bench --gpu
 
 clean:

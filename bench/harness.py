@@ -15,6 +15,7 @@ import numpy as np
 Call = Callable[[], Any]
 NEAR_FLOOR = 1.25
 EVERY_CASE_RATIO = 2.0
+ABSENT_PEERS: set[str] = set()  # treated as not installed
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Result:
 def installed(name: str) -> Any:
     """The module, or None if this peer is absent."""
     try:
-        return importlib.import_module(name)
+        return None if name in ABSENT_PEERS else importlib.import_module(name)
     except ImportError:
         return None
 

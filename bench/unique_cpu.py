@@ -57,7 +57,8 @@ def peers(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None = None, ord
     if polars and not index and not inverse and a.dtype != np.float16:
         series = polars.Series("key", flat)
         calls["Polars"] = lambda: series.value_counts().sort("key") if counts else series.unique().sort()
-    if fastremap and a.dtype.kind in "iu":
+    # fastremap 1.21 crashes on narrow signed integers whose range does not fit their type.
+    if fastremap and (a.dtype.kind == "u" or (a.dtype.kind == "i" and (a.itemsize > 2 or a.min() >= 0))):
         calls["fastremap"] = lambda: fastremap.unique(a, *flags)
     return calls
 

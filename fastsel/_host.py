@@ -95,7 +95,7 @@ class HostSite:
         return array.flags.c_contiguous
 
     def flatten(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array.reshape(-1)
+        return array if array.ndim == 1 else array.reshape(-1)
 
     def contiguous(self, array: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(array, order="C")

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ._arguments import as_integer, as_threads, is_lazy
-from ._groups import Steps
+from ._groups import Steps, ascending_key
+from ._host import NUMPY
 from ._keys import INT64, dtype_name
 from ._layout import broadcast, flat_view
 from ._packing import MOST_CELLS, Digit, counting_digit
@@ -44,6 +45,11 @@ def flatten_indices(indices: Any, shape: Any, *, device: Any = None, threads: in
     """
     sizes, threads = as_sizes(shape), as_threads(threads)
     _check_cells(sizes)
+    if type(indices) is np.ndarray and indices.ndim == 2 and indices.dtype.kind in "iu" and device is None:
+        # The steps below would take longer than a small call itself.
+        flat = NUMPY.backend.flatten_if_plain(indices, sizes, ascending_key(indices), threads)
+        if flat is not None:
+            return flat
     if any(map(is_lazy, indices if isinstance(indices, (list, tuple)) else [indices])):
         from ._dask.indices import lazy_flatten_indices
 
@@ -102,9 +108,9 @@ def unflatten_indices(flat: Any, shape: Any, *, device: Any = None, threads: int
 
 
 def as_sizes(shape: Any) -> tuple[int, ...]:
-    given = shape if np.iterable(shape) else (shape,)
+    given = shape if type(shape) is tuple or np.iterable(shape) else (shape,)
     sizes = tuple([as_integer(size, "each size in shape") for size in given])
-    if not all(0 <= size < MOST_CELLS for size in sizes):
+    if sizes and not 0 <= min(sizes) <= max(sizes) < MOST_CELLS:
         raise ValueError(f"each size in shape must be from 0 to 2**63 - 1, not {sizes}")
     return sizes
 

@@ -76,6 +76,8 @@ def flat_view(site: Site, array: Any) -> Any:
     if array.ndim == 1:
         return array
     if site.on_host and not site.is_contiguous(array):
+        if array.ndim == 2:
+            return array
         dims = _merge_neighbours([(size, (stride,)) for size, stride in zip(array.shape, array.strides) if size != 1])
         if len(dims) <= 3 and array.size:
             return site.restride(array, tuple(size for size, _ in dims), tuple(stride for _, (stride,) in dims))

@@ -92,14 +92,7 @@ def top_k(
         check_choice(method, "method", METHODS)
     threads = 0 if threads is None else as_threads(threads)
 
-    if type(a) is np.ndarray and where is out is index_dtype is device is None:
-        # The checks below would take as long as a small call itself.
-        element = ELEMENTS[a.dtype]
-        plain = element and NUMPY.backend.top_k_if_plain(a, k, axis, element[order], sorted, method, threads)
-        if plain:
-            return _new_tuple(TopKResult, plain)
-
-    if is_lazy(a):
+    if type(a) is not np.ndarray and is_lazy(a):
         from ._dask.top_k import lazy_top_k
 
         return lazy_top_k(a, k, axis, where, index_dtype, out, device, threads, mode=mode, nan=nan, method=method)
@@ -107,6 +100,12 @@ def top_k(
     site = open_site(a, device)
     try:
         array = site.view(a, "a")
+        element = ELEMENTS[array.dtype]
+        if element and site.on_host and where is out is index_dtype is None and (array is a or not needs_gradient(a)):
+            # The steps below would take as long as a small call itself.
+            plain = site.backend.top_k_if_plain(array, k, axis, element[order], sorted, method, threads)
+            if plain:
+                return _new_tuple(TopKResult, plain if site is NUMPY else map(site.give, plain))
         if axis is None:
             length, shape = array.size, (k,)
         else:
@@ -121,7 +120,6 @@ def top_k(
             index_dtype = targets[1].dtype.newbyteorder("=")
         index_dtype = INT64 if index_dtype is None else as_index_dtype(index_dtype, length)
 
-        element = ELEMENTS[array.dtype]
         if element is None:
             if not site.on_host:
                 raise TypeError(f"a has dtype {array.dtype}, which the GPU does not support")

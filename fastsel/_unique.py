@@ -140,13 +140,7 @@ def _group(
 ) -> Any:
     wanted = VALUES | (INDEX if flags[0] else 0) | (INVERSE if flags[1] else 0) | (COUNTS if flags[2] else 0)
     threads = 0 if threads is None else as_threads(threads)
-    if type(ar) is np.ndarray and find is _find_sorted and equal_nan and axis is device is None and ar.ndim == 1:
-        # The steps below would take as long as a small call itself.
-        element = ELEMENTS[ar.dtype]
-        if element and ar.size and NUMPY.is_placed(ar):
-            found = NUMPY.backend.unique(ar, element.ascending, wanted, 0, _groups.REGIME, threads)
-            return found[0] if wanted == VALUES else tuple([part for part in found if part is not None])
-    if is_lazy(ar) and find is not _find_runs:
+    if type(ar) is not np.ndarray and is_lazy(ar) and find is not _find_runs:
         from ._dask.unique import lazy_unique
 
         return lazy_unique(ar, flags, axis, equal_nan, find is _find_sorted, device, threads)
@@ -155,9 +149,15 @@ def _group(
         array = site.view(ar, "ar")
         if array is not ar:
             refuse_gradient(ar, "ar")
-        if ELEMENTS[array.dtype] is None and not site.on_host:
+        element, source = ELEMENTS[array.dtype], site.place(array)
+        plain = source is array and find is _find_sorted and equal_nan and axis is None and array.size
+        if element and plain and (array.ndim == 1 or (not flags[1] and site.is_contiguous(array))):
+            # The steps below would take as long as a small call itself.
+            found = site.backend.unique(site.flatten(array), element.ascending, wanted, 0, _groups.REGIME, threads)
+            results = [part if site is NUMPY else site.give(site.fetch(part)) for part in found if part is not None]
+            return results[0] if wanted == VALUES else tuple(results)
+        if element is None and not site.on_host:
             raise TypeError(f"ar has dtype {array.dtype}, which the GPU does not support")
-        source = site.place(array)
         if axis is not None:
             axis = as_axis(axis, source.ndim)
         by_rows = axis is not None and source.ndim > 1

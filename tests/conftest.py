@@ -71,6 +71,9 @@ class Backend:
 def backend(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
+        monkeypatch.setattr(
+            "fastsel.gpu.unique._FEWEST_LOOKED_AT", 1 << 16
+        )  # lets tests of modest size reach every regime
         return Backend("cuda")
     for site in (_host.NUMPY, _host.TORCH_HOST):
         monkeypatch.setattr(site, "backend", cpu.load_kernels(request.param))

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import reference
+from conftest import Backend
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import DISTRIBUTIONS, DTYPES, ONE_PER_WIDTH, sample
@@ -145,3 +146,19 @@ def test_a_sample_that_misses_is_repaired(backend):
     a = sample("random", "f4", 600_000)
     for k in (10, 9000):
         check(backend, a, k, where=np.arange(a.size) % (a.size // k) == 0)
+
+
+def test_a_wrong_guess_on_the_gpu_is_repaired(gpu, monkeypatch):
+    """Plans whose limit is far too tight, and whose candidate buffer is far too small."""
+    from fastsel.gpu import top_k as launcher
+
+    plan_top_k = launcher.plan_top_k
+    for spoil in (lambda k: {"sample_rank": 1, "sample_rounds": 2}, lambda k: {"sample_rank": 0, "candidate_slots": k}):
+        monkeypatch.setattr(
+            launcher, "plan_top_k", lambda *call, spoil=spoil: plan_top_k(*call)._replace(**spoil(call[2]))
+        )
+        launcher.prepare.cache_clear()
+        for distribution, dtype in itertools.product(["random", "few", "constant"], ["f4", "u8"]):
+            check(Backend("cuda"), sample(distribution, dtype, (2, 40_000)), 900, only=["block", "grid"])
+            check(Backend("cuda"), sample(distribution, dtype, 40_000), 9000, only=["grid"])
+    launcher.prepare.cache_clear()

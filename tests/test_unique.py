@@ -95,7 +95,12 @@ def test_keys_that_defeat_the_hash(backend, regime):
     """These all have one home slot. A table that kept probing would need 10**10 steps."""
     mixed = np.arange(150_000, dtype=np.uint64) * np.uint64(pow(0xD6E8FEB86659FD93, -1, 1 << 64))
     keys = (mixed ^ mixed >> np.uint64(32)) * np.uint64(pow(0x9E3779B97F4A7C15, -1, 1 << 64))
-    check(backend, np.tile(keys if backend.device else keys.view(np.int64), 2), [(True, True, True)])
+    if backend.device:  # its hash folds the halves linearly
+        high = np.arange(150_000, dtype=np.uint64)
+        keys = high << np.uint64(32) | high * np.uint64(-0x85EBCA77 * pow(0x9E3779B1, -1, 1 << 32) % (1 << 32)) % (
+            1 << 32
+        )
+    check(backend, np.tile(keys, 2), [(True, True, True)])
 
 
 @pytest.mark.parametrize("name", ["unique", "unique_consecutive"])

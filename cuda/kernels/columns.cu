@@ -28,14 +28,14 @@ struct Column {
         else if (width == 2) as<u16>(offset) = bits;
         else as<u8>(offset) = bits;
     }
-    // The rows of this thread in the tile at `first`, with some row of the column for those past the end.
+    // The rows of this thread in the tile at `first`, the last one repeated past the end.
     template <typename T> DEVICE void load_as(i64 first, i64 rows, i64 offset, u64 (&bits)[IN_FLIGHT]) const {
-        const bool whole = first + (IN_FLIGHT - 1) * THREADS < rows;
-        offset += least(first, rows - 1) * stride;
+        if (stride == sizeof(T) && first + (IN_FLIGHT - 1) * THREADS < rows) {
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            bits[i] = as<T>(offset);
-            if (whole || first + (i + 1) * THREADS < rows) offset += THREADS * stride;
+            for (int i = 0; i < IN_FLIGHT; i++) bits[i] = (&as<T>(offset) + first)[i * THREADS];
+        } else {
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++) bits[i] = as<T>(offset + least(first + i * THREADS, rows - 1) * stride);
         }
     }
     DEVICE void load_tile(i64 first, i64 rows, u64 (&bits)[IN_FLIGHT], i64 offset = 0) const {
@@ -77,7 +77,7 @@ DEVICE void report(const Digits& p, u32 bad) {
     if (*p.first_bad < ~row) atomicMax(p.first_bad, ~row);
 }
 
-KERNEL(pack_columns, Digits) {
+KERNEL_OF(1536, pack_columns, Digits) {
     u64 keys[IN_FLIGHT] = {}, own[IN_FLIGHT];
     u32 bad = 0;
     if (p.resume) p.keys.load_tile(first_row(), p.rows, keys);

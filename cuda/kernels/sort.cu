@@ -15,7 +15,7 @@ struct Sort {
     const Entry* sample;  // (row, leaves * oversampling)
     u64* bounds;          // (row, leaves + 1): where each leaf starts; a level fills every `span`-th
     u64* cursors;         // (row, leaves), for this level; zero at first
-    i64 rows, stride, leaves, oversampling;
+    i64 rows, stride, leaves, levels, oversampling;
     i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`
     i64 blocks_per_row;
     i64 skip, keep;     // only slots `skip` to `keep` need to come out right
@@ -59,10 +59,12 @@ struct PartitionSpace {
     u16 staged_parts[CAPACITY];
 };
 
+// Also clears the cursors of all levels, which are fewer than the samples.
 KERNEL(sample_rows, Sort) {
     const i64 samples = p.leaves * p.oversampling;
     for (i64 i = grid_thread(); i < p.rows * samples; i += grid_threads()) {
         const i64 row = i / samples, length = p.length(row);
+        if (i < p.levels * p.rows * p.leaves) p.cursors[i] = 0;
         const i64 at = random_below(i, length);
         p.target[i] = p.items ? p.entry_of_item(at) : length ? p.source[row * p.stride + at] : 0;
     }

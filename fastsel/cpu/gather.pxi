@@ -9,32 +9,34 @@ cdef struct Gather:
     Shares shares
 
 
+cdef inline const char* clamped_row(const char* first, Py_ssize_t stride, size_t last, int64_t row) noexcept nogil:
+    return first + <Py_ssize_t>min(<size_t>row, last) * stride
+
+
 cdef inline void gather_line(
     const char* source, Py_ssize_t stride, Py_ssize_t length, const int64_t* index, Py_ssize_t count, rank_t* out
 ) noexcept nogil:
     """`out` may be `index`."""
-    cdef Py_ssize_t i = 0
-    cdef size_t last = length - 1
-    if length * llabs(stride) > L2_BYTES:
-        for i in range(count - SCATTER_AHEAD):
-            prefetch(source + index[i + SCATTER_AHEAD] * stride)
-            out[i] = (<const rank_t*>(source + <Py_ssize_t>min(<size_t>index[i], last) * stride))[0]
-        i = max(0, count - SCATTER_AHEAD)
-    for i in range(i, count):
-        out[i] = (<const rank_t*>(source + <Py_ssize_t>min(<size_t>index[i], last) * stride))[0]
+    cdef Py_ssize_t i, prefetching = max(0, count - SCATTER_AHEAD) if length * llabs(stride) > L2_BYTES else 0
+    for i in range(prefetching):
+        prefetch(clamped_row(source, stride, length - 1, index[i + SCATTER_AHEAD]))
+        out[i] = (<const rank_t*>clamped_row(source, stride, length - 1, index[i]))[0]
+    for i in range(prefetching, count):
+        out[i] = (<const rank_t*>clamped_row(source, stride, length - 1, index[i]))[0]
 
 
 cdef void take_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
     cdef Layout source = job.source
     cdef Py_ssize_t i, column, start = share * job.shares.size, stop = share_stop(&job.shares, share)
     cdef rank_t* out = <rank_t*>job.out + start * source.inner
+    cdef size_t last = source.length - 1
     cdef const char* row
     if source.inner == 1:
         gather_line(source.data, source.stride, source.length, job.index + start, stop - start, out)
         return
     for i in range(start, stop):
-        prefetch(source.data + job.index[min(i + SCATTER_AHEAD, stop - 1)] * source.stride)
-        row = source.data + <Py_ssize_t>min(<size_t>job.index[i], <size_t>source.length - 1) * source.stride
+        prefetch(clamped_row(source.data, source.stride, last, job.index[min(i + SCATTER_AHEAD, stop - 1)]))
+        row = clamped_row(source.data, source.stride, last, job.index[i])
         for column in range(source.inner):
             out[column] = (<const rank_t*>(row + column * source.inner_stride))[0]
         out += source.inner

@@ -20,6 +20,12 @@ cdef struct Packing:
     int64_t* first_bad  # of each share
 
 
+cdef inline Digit counting_digit(Layout column, const Order* order, uint64_t radix) noexcept nogil:
+    """For packing integers from 0 to `radix` - 1."""
+    cdef uint64_t span = min(radix - 1, <uint64_t>order.highest - <uint64_t>order.shift)
+    return Digit(column, order[0], order.shift, span, ~<uint64_t>0, radix, 0, 0, 0)
+
+
 cdef cnp.ndarray read_digits(Packing* job, digits, int threads):
     job.count = len(digits)
     job.shares = cut_shares(flat_size(&job.keys), 0.5 + 0.5 * job.count, threads)
@@ -104,6 +110,27 @@ def pack(digits, cnp.ndarray keys not None, bint checked, Py_ssize_t threads):
     _storage = read_digits(&job, digits, allowed_threads(threads))
     for_shares(<Task>pack_share, &job, &job.shares)
     return least_bad(&job) if checked else -1
+
+
+def flatten_if_plain(cnp.ndarray indices not None, tuple sizes, key, Py_ssize_t threads):
+    """Of an (ndim, nnz) integer array. None if the front must convert it, or has an error to report."""
+    cdef Digit[16] digits
+    cdef int64_t[64] first_bad
+    cdef Py_ssize_t dim, count = indices.shape[1]
+    if not 0 < len(sizes) == indices.shape[0] <= 16 or 0 in sizes or not count or not cnp.PyArray_ISBEHAVED_RO(indices):
+        return None
+    cdef Packing job
+    cdef Layout entries = view_layout(host_view(indices, 1))
+    cdef Order order = read_order(key)
+    for dim in range(entries.inner):
+        digits[dim] = counting_digit(column_layout(&entries, dim), &order, sizes[dim])
+    job.shares = cut_shares(count, 0.5 + 0.5 * entries.inner, allowed_threads(threads), 1)
+    if job.shares.count > 64:
+        return None
+    cdef cnp.ndarray flat = new_array(count, 8)
+    job.digits, job.count, job.keys, job.first_bad = digits, entries.inner, array_line(flat), first_bad
+    for_shares(<Task>pack_share, &job, &job.shares)
+    return flat if least_bad(&job) < 0 else None
 
 
 cdef inline void split_digit(

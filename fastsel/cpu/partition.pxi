@@ -186,7 +186,9 @@ cdef cnp.ndarray map_bins(Partition* job, Pieces pieces, rank_t* _width):
     cdef rank_t least, greatest
     find_extremes(ranks, samples, &least, &greatest)
     job.least, job.greatest = least, greatest
-    job.bin_shift = max(0, bit_length(rank_offset(greatest, least, 0)) - BIN_BITS)
+    # Each bin costs a step here, so small inputs get fewer.
+    cdef int bin_bits = clamp(bit_length(job.total) - 5, 8, BIN_BITS)
+    job.bin_shift = max(0, bit_length(rank_offset(greatest, least, 0)) - bin_bits)
     cdef cnp.ndarray table = count_sample(job, ranks, samples, bins), other
     cdef int even_shift = job.bin_shift
     # A long tail crowds the first bins, however often they are split again.
@@ -324,7 +326,8 @@ cdef OwnedPairs sort_flat(
         job.piece.payload = payload[0]
     cdef Py_ssize_t count = job.piece.count
     threads = useful_threads(2.0 * count, threads)
-    if count > FEWEST_PARTITIONED:
+    # Without positions, NumPy's sort of narrow ranks is worth splitting only to share it.
+    if count > FEWEST_PARTITIONED * (4 if sizeof(rank_t) <= 4 and not with_positions else 1):
         return sort_pieces(cut_pieces(job.piece, threads), order, with_positions, count, True, threads, _width)
     cdef OwnedPairs result = OwnedPairs(count, sizeof(rank_t), with_positions)
     job.out = result.pairs

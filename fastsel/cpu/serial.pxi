@@ -29,15 +29,13 @@ cdef Py_ssize_t serial_flatten(
     """Entries run along `length`. Returns the first that is out of range, -1 if none is, or -2 without memory."""
     cdef char[BATCH_BYTES] buffer
     cdef Digit* digits = <Digit*>malloc((indices.inner + 1) * sizeof(Digit))
-    cdef int64_t first_bad, zero = order.shift
+    cdef int64_t first_bad
     cdef Py_ssize_t dim, count = indices.length
     cdef Packing job
     if digits == NULL:
         return -2
     for dim in range(indices.inner):
-        digits[dim].column, digits[dim].order, digits[dim].least = column_layout(indices, dim), order[0], zero
-        digits[dim].span = min(<uint64_t>shape[dim] - 1, <uint64_t>order.highest - <uint64_t>zero)
-        digits[dim].radix, digits[dim].mask, digits[dim].dropped = shape[dim], ~<uint64_t>0, 0
+        digits[dim] = counting_digit(column_layout(indices, dim), order, shape[dim])
     job.digits, job.count, job.first_bad = digits, indices.inner, &first_bad
     job.keys, job.shares = line_layout(flat, count, 8, 8), Shares(count, count, 1, 1)
     pack_share(&job, 0, buffer)

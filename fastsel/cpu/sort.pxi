@@ -214,10 +214,9 @@ cdef void sort_pairs(
     if VEC_BYTES < 64 and FEWEST_RADIX <= count <= MOST_RADIX and key_bits <= 2 * RADIX_BITS:
         digit_bits = (key_bits + 1) // 2
     # Ranks without positions need no slots if they fit a word whole.
-    cdef bint fit_whole = span_bits <= 2 * RADIX_BITS if digit_bits else span_bits <= 32 or slot_bits + key_bits > 32
-    if positions == NULL and fit_whole:
+    if positions == NULL and (span_bits <= 32 or (not digit_bits and slot_bits + key_bits > 32)):
         slot_bits, key_bits = 0, span_bits
-        digit_bits = (key_bits + 1) // 2 if digit_bits else 0
+        digit_bits = (key_bits + 1) // 2 if digit_bits and key_bits <= 2 * RADIX_BITS else 0
     cdef bint narrow = slot_bits + key_bits <= 32
     if not digit_bits:
         key_bits = min(span_bits, (32 if narrow else 64) - slot_bits)

@@ -38,11 +38,14 @@ class Marks:
         strides: tuple[int, int, int] = (0, 0, 0), changes: bool = True, nans: bool = False,
     ) -> None:  # fmt: skip
         """For ITEMS, `strides` is the rows' stride, the number of columns and their stride."""
-        self.queue, self.length, self.shares = queue, length, cut_shares(queue, length)
+        self.queue, self.length, self.shares = (
+            queue,
+            length,
+            cut_shares(queue, length, spare_bytes=0 if kind == BITMAP else 4 * ceil_div(length, 32)),
+        )
         self.kind, self.source = kind, source
         self.module = runs_module(packing.key.width, packing.entry_bytes)
-        self._owner: object
-        self.words, self._owner = (source, None) if kind == BITMAP else queue.allocate(4 * ceil_div(length, 32))
+        self.words = source if kind == BITMAP else self.shares.spare
         self._fields = pack(
             *self.shares.fields, self.words, self.shares.per_share, source, kind, *strides, *packing.fields(),
             changes, nans,

@@ -18,6 +18,7 @@ class Shares(NamedTuple):
     fields: tuple[int, int, int, int]
     extra_words: int  # the address of zeroed words after the status
     per_share: int  # the address of one more word for each share
+    spare: int  # the address of the spare bytes that were asked for
     owner: Any
 
     def wait(self, queue: "Queue", extra_words: int = 0) -> list[int]:
@@ -25,11 +26,13 @@ class Shares(NamedTuple):
         return queue.read_words(self.fields[1] + 8, _STATUS_WORDS - 1 + extra_words)
 
 
-def cut_shares(queue: "Queue", length: int, extra_words: int = 0) -> Shares:
+def cut_shares(queue: "Queue", length: int, extra_words: int = 0, spare_bytes: int = 0) -> Shares:
     most_warps = 96 * queue.device.multiprocessors
     size = _TILE * max(1, ceil_div(length, _TILE * most_warps))
     blocks = max(1, ceil_div(length, size * _WARPS))
     zeroed = 8 * (_STATUS_WORDS + extra_words)
-    (before, status, per_share), owner = queue.carve(8 * (blocks * _WARPS + 1), zeroed, 8 * blocks * _WARPS)
+    (before, status, per_share, spare), owner = queue.carve(
+        8 * (blocks * _WARPS + 1), zeroed, 8 * blocks * _WARPS, spare_bytes
+    )
     queue.fill(status, 0, zeroed)
-    return Shares(blocks, (before, status, length, size), status + 8 * _STATUS_WORDS, per_share, owner)
+    return Shares(blocks, (before, status, length, size), status + 8 * _STATUS_WORDS, per_share, spare, owner)

@@ -77,7 +77,7 @@ def sort_rows(
     def argument(source: int, target: int, level: int = 0) -> bytes:
         return pack(
             source, target, lengths, sample, bounds, cursors + level * cursor_bytes, rows, stride, leaves,
-            _OVERSAMPLING, fan, leaves // fan ** (level + 1), blocks_per_row, *(slots or (0, stride)),
+            levels, _OVERSAMPLING, fan, leaves // fan ** (level + 1), blocks_per_row, *(slots or (0, stride)),
         ) + (later if level else first)  # fmt: skip
 
     if levels:
@@ -88,7 +88,6 @@ def sort_rows(
         )
         blocks = queue.blocks_for(rows * samples, variant.threads)
         queue.launch(variant, "sample_rows", blocks, argument(entries, sample))
-        queue.fill(cursors, 0, levels * cursor_bytes)
         sample = sort_rows(queue, sample, sample_spare, rows, samples, entry_bytes, width=width)
     for level in range(levels):
         packed = argument(entries, spare, level)
@@ -128,8 +127,8 @@ def place_groups(queue: "Queue", pairs: int, spare: int, length: int, shift: int
 
     def argument(source: int, target: int, level: int = 0) -> bytes:
         return pack(
-            source, target, 0, splitters, bounds, cursors, 1, length, leaves, 1, fan, leaves // fan ** (level + 1),
-            blocks, 0, groups,
+            source, target, 0, splitters, bounds, cursors, 1, length, leaves, levels, 1, fan,
+            leaves // fan ** (level + 1), blocks, 0, groups,
         ) + _NO_ITEMS[:-8] + pack(shift)  # fmt: skip
 
     source, target = pairs, spare

@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 _THREADS, _TILE = 512, 4096
 _CACHE_BYTES = 48 << 10
 # Below this, the launches and the wait of a look cost more than any regime can save.
-_FEWEST_LOOKED_AT = 1 << 18
-_MOST_LOOKS = 4096
+_FEWEST_LOOKED_AT = 1 << 21
+# A glance settles few values. Telling millions apart takes a longer look.
+_GLANCE, _MOST_LOOKS = 512, 8192
 # A table pays while each value comes up this often, and while most of it stays in the L2 cache.
 _FEWEST_REPEATS = 8
 _MOST_HASHED = 3_000_000
@@ -74,9 +75,9 @@ class _Table:
         self.queue.launch(variant, name, blocks, argument, shared)
 
 
-def _look(queue: "Queue", source: DeviceArray, key: Key) -> Look:
+def _look(queue: "Queue", source: DeviceArray, key: Key, draws: int) -> Look:
     table = _Table(queue, source, key)
-    table.groups = draws = min(source.size, _MOST_LOOKS, 2 * isqrt(source.size))
+    table.groups = draws = min(draws, source.size)
     drawn = queue.scratch((9 * draws,), np.dtype(np.uint8))
     table.outputs[1] = drawn.pointer
     table.launch("draw_keys", draws)
@@ -171,12 +172,16 @@ def unique(
     if regime == "sorting" or (auto and n < _FEWEST_LOOKED_AT):
         return _by_sorting(queue, source, Packing.of_range(key, least, span, index_bits), wanted)
 
-    look = _look(queue, source, key)
+    most_cells = 0 if wanted & (INDEX | COUNTS) else min(_BITS_PER_ITEM * n, 1 << 31) if auto else _MOST_FORCED_CELLS
+    if auto and _SPARSE_SLOTS < cells <= most_cells:
+        return _by_bitmap(queue, source, key, wanted, least, cells)
+    look = _look(queue, source, key, _GLANCE)
+    if look.distinct > 16 * _GLANCE and not look.ascending:
+        look = _look(queue, source, key, min(_MOST_LOOKS, max(_GLANCE, 2 * isqrt(n))))
     if regime == "in order" or (auto and look.ascending and look.least < look.greatest):
         marks = mark_items(queue, source, key)
         if not marks.descended:
             return marks.expand(wanted, source.dtype)
-    most_cells = 0 if wanted & (INDEX | COUNTS) else min(_BITS_PER_ITEM * n, 1 << 31) if auto else _MOST_FORCED_CELLS
     seen_span = look.greatest - look.least
     # A bitmap needs the exact range, which costs a pass, so a table goes first where it is small.
     if not (auto and seen_span < most_cells and look.distinct > _SPARSE_SLOTS):

@@ -46,6 +46,7 @@ cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nog
     cdef uint32_t* counts = job.counts + share * job.cells if job.counts else <uint32_t*>NULL
     cdef uint32_t* firsts = job.firsts + share * job.cells if job.firsts else <uint32_t*>NULL
     cdef uint64_t* bitmap = job.bitmaps + share * job.cells // WORD if job.bitmaps else <uint64_t*>NULL
+    cdef Py_ssize_t heads
     cdef bint inside = True, cold = counts != NULL and 4 * job.cells > L2_BYTES
     cdef const rank_t* codes
     cdef Batch batch
@@ -58,7 +59,8 @@ cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nog
         if counts and not firsts and not batch.has_runs:
             inside = count_plainly(codes, &batch, least, span, counts)
         else:
-            for i in range(batch.heads):
+            heads = batch.heads
+            for i in range(heads):
                 cell = code_distance(codes[i], least)
                 if cell > span:
                     inside = False
@@ -66,7 +68,7 @@ cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nog
                     bitmap[cell // WORD] |= <uint64_t>1 << cell % WORD
                 else:
                     if cold:
-                        prefetch(counts + code_distance(codes[min(i + SCATTER_AHEAD, batch.heads - 1)], least))
+                        prefetch(counts + min(span, code_distance(codes[min(i + SCATTER_AHEAD, heads - 1)], least)))
                     if firsts and counts[cell] == 0:
                         firsts[cell] = start - first + head_offset(&batch, i)
                     counts[cell] += head_weight(&batch, i)

@@ -1,0 +1,62 @@
+"""Runs every CUDA kernel on small inputs, for `compute-sanitizer --tool memcheck` or `racecheck`."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+import fastsel
+from fastsel import _groups, _top_k
+from fastsel.gpu import modules, runs, top_k
+from fastsel.gpu.queue import Queue
+
+launched = set()
+launch = Queue.launch
+
+
+def launch_and_note(queue: Queue, variant: modules.Module, name: str, *rest: Any) -> None:
+    launched.add(name)
+    launch(queue, variant, name, *rest)
+
+
+def check(name: str, *arguments: Any, method: str | None = None, **options: Any) -> None:
+    function = getattr(fastsel, name)
+    ours = function(*arguments, device="cuda", **options, **({"method": method} if method else {}))
+    np.testing.assert_equal(ours, function(*arguments, **options))
+
+
+Queue.launch = launch_and_note
+_top_k.METHODS += ("grid",)
+runs.FEWEST_PAIRED = 1
+rng = np.random.default_rng(0)
+for dtype in ("f4", "i8"):
+    a = (1e3 * rng.standard_normal((3, 30_001))).astype(dtype)
+    tied = np.maximum(a, 2000)
+    for n, k in [(21, 3), (301, 7), (3001, 20), (30_001, 300), (3001, 3001), (30_001, 20_000)]:
+        check("top_k", a[:, :n], k)
+        check("top_k", tied[:, :n], k, where=a[:, :n] % 3 == 0)
+    check("top_k", np.sort(a), 900)
+    check("top_k", a, 40, method="grid")
+    check("top_k", a.T, 9, axis=None)
+    check("segment_top_k", a[0], [0, 3, 3, 90, 700, 30_001], 5)
+    for _groups.REGIME in ("in order", "counting", "bitmap", "hashing", "sorting"):
+        for data in (a[0], tied[0] // 64, np.sort(a[0])):
+            check("unique", data, False, True)
+            check("unique", data, True, False, True, sorted=False)
+    _groups.REGIME = "auto"
+    check("unique", np.tile(a[:, :999] * 1e9, 2), True, axis=1)
+    check("unique_consecutive", tied.T, True, True, True, axis=0)
+    check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")
+
+# A guess that is far too tight, so that the exact radix select must run.
+plan_top_k = top_k.plan_top_k
+top_k.plan_top_k = lambda *call: plan_top_k(*call)._replace(sample_rank=1, sample_rounds=2)
+check("top_k", a, 800, method="grid")
+
+kernels = {
+    name
+    for path in modules.SOURCES.glob("*.cu")
+    for name in re.findall(r"KERNEL\w*\((?:.*, )?(\w+), \w+\)", path.read_text())
+}
+assert launched == kernels, kernels - launched
+print(f"ran all {len(kernels)} kernels")
