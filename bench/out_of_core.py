@@ -52,8 +52,8 @@ def compare(client: distributed.Client, ours: Any, peer: str, theirs: Any, compa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worker-mib", type=int, default=512, help="each worker's memory limit")
-    parser.add_argument("--distinct", action="store_true", help="also count values that outgrow the cluster's memory")
+    parser.add_argument("--worker-mib", type=int, default=1024, help="each worker's memory limit")
+    parser.add_argument("--distinct", action="store_true", help="also find values that outgrow a worker's memory")
     arguments = parser.parse_args()
     limit = arguments.worker_mib << 20
     chunks = 4 * WORKERS * limit // CHUNK_BYTES
@@ -70,8 +70,8 @@ def main() -> None:
         a = on_disk(folder, chunks, lambda seed: draw("normal", CHUNK_BYTES // 4, seed=seed))
         compare(client, fastsel.top_k(a, 1000), "topk and argtopk", (da.topk(a, 1000), da.argtopk(a, 1000)), 1)
 
-        print("counts of 1000 distinct int64")
-        pool = keys(1000, 1000)
+        print("counts of 100 distinct int64")
+        pool = keys(100, 100)
         a = on_disk(folder, chunks, lambda seed: np.random.default_rng(seed).choice(pool, CHUNK_BYTES // 8))
         compare(client, fastsel.unique_counts(a), "dask.array.unique", da.unique(a, return_counts=True), 2)
 

@@ -90,8 +90,11 @@ get_device = cache(Device)
 
 def current_ordinal() -> int:
     """The device of this thread's context, or 0 if it has none."""
-    ordinal = c_int()
-    return 0 if _cuda.cuCtxGetDevice(byref(ordinal)) else ordinal.value
+    context, ordinal = c_void_p(), c_int()
+    _cuda.cuCtxGetCurrent(byref(context))
+    if context.value:
+        _check(_cuda.cuCtxGetDevice(byref(ordinal)))
+    return ordinal.value
 
 
 def locate(pointer: int) -> tuple[int, int | None]:
