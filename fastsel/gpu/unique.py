@@ -28,8 +28,8 @@ _FEWEST_LOOKED_AT = 1 << 21
 # A glance settles few values. Telling millions apart takes a longer look.
 _GLANCE, _MOST_LOOKS = 512, 8192
 # A table pays while each value comes up this often, and while most of it stays in the L2 cache.
-_FEWEST_REPEATS = 8
-_MOST_HASHED = 3_000_000
+_FEWEST_REPEATS = 20
+_MOST_HASHED = 1_800_000
 _SLOTS_PER_VALUE = 2
 _CACHED_SLOTS = 4096
 # Collisions cost a whole warp another round, so tables are sparse while that takes little memory.

@@ -91,6 +91,8 @@ cdef Plan plan_top_k(
     elif threads > 1 and tiles < 4 * threads and tiles % threads and plan.algorithm != SORT:
         # Each segment hands k items to the merge, which must stay small beside reading it.
         plan.segments = clamp(n // (64 * k + 1024), 1, threads)
+        # More than one for each thread, so that a slow core holds up less.
+        plan.segments *= clamp(n // (threads * (4096 * k + (1 << 20))), 1, 4)
     n = ceil_div(n, plan.segments)
 
     plan.capacity = n if plan.algorithm == SORT else min(n, 2 * k + 256)
