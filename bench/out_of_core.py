@@ -52,7 +52,7 @@ def compare(client: distributed.Client, ours: Any, peer: str, theirs: Any, compa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worker-mib", type=int, default=1024, help="each worker's memory limit")
+    parser.add_argument("--worker-mib", type=int, default=768, help="each worker's memory limit")
     parser.add_argument("--distinct", action="store_true", help="also find values that outgrow a worker's memory")
     arguments = parser.parse_args()
     limit = arguments.worker_mib << 20

@@ -4,9 +4,6 @@ import itertools
 import os
 import time
 
-import dask
-import dask.array as da
-import distributed
 import numpy as np
 import pytest
 import reference
@@ -16,7 +13,8 @@ from numpy.testing import assert_array_equal
 from samples import sample
 
 import fastsel
-from fastsel._dask import shuffle
+
+dask, da, distributed = map(pytest.importorskip, ("dask", "dask.array", "distributed"))
 
 
 def start_cluster():
@@ -32,8 +30,8 @@ def cluster():
 @pytest.fixture(params=["threads", "cluster"])
 def compute(request, monkeypatch):
     # Small arrays then take the paths of large ones; the second constant only in this process.
-    monkeypatch.setattr(shuffle, "_MOST_BRANCHES", 3)
-    monkeypatch.setattr(shuffle, "_FEWEST_KEYS_PER_RANGE", 2)
+    monkeypatch.setattr("fastsel._dask.shuffle._MOST_BRANCHES", 3)
+    monkeypatch.setattr("fastsel._dask.shuffle._FEWEST_KEYS_PER_RANGE", 2)
     scheduler = "threads" if request.param == "threads" else request.getfixturevalue("cluster")
 
     def run(arrays):

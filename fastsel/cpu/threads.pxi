@@ -38,7 +38,7 @@ cdef inline int useful_threads(double nanoseconds, int threads) noexcept nogil:
 cdef void run_threads(
     Task run, void* job, Py_ssize_t tasks, int threads, char* scratch, Py_ssize_t scratch_bytes
 ) noexcept nogil:
-    cdef Py_ssize_t task, taken = 0
+    cdef Py_ssize_t task = 0, taken = 0
     cdef Py_ssize_t* next_task = &taken
     cdef int team = team_for(threads) if threads > 1 else 1
     if team == 1:
