@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+WITH_TOOLS = PATH="$(abspath $(BIN)):$$PATH"
 SOURCES = setup.py $(shell find fastsel -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
 .PHONY: demo test lint bench wheel test-wheel sanitize test-emulated gpu-check clean
@@ -15,7 +16,7 @@ test: $(VENV)/built $(VENV)/has-test
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(SOURCES))
+	$(WITH_TOOLS) cython-lint $(filter %.pyx %.pxd %.pxi,$(SOURCES))
 	$(BIN)/mypy
 
 bench: $(VENV)/built $(VENV)/has-bench
@@ -25,16 +26,18 @@ bench: $(VENV)/built $(VENV)/has-bench
 wheel: $(VENV)/has-wheel
 	rm -rf dist wheelhouse
 	$(BIN)/python -m build
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair dist/*.whl
+	$(WITH_TOOLS) auditwheel repair dist/*.whl
 
 test-wheel: wheel
 	tools/check-wheel $(PYTHON) $(abspath wheelhouse)/*.whl
 
 # The suite under AddressSanitizer and UBSan, on a copy of the package in build/sanitize.
+# GCC 13 misaligns AVX-512 locals on the stack that it uses to detect use after return.
 SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all -g1
 sanitize: $(VENV)/has-test
 	CFLAGS="$(SANITIZE)" LDFLAGS="$(SANITIZE)" $(BIN)/python setup.py -q build -b build/sanitize --build-lib build/sanitize/site
-	cd build/sanitize/site && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+	cd build/sanitize/site && PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		PYTHONPATH=$$PWD $(abspath $(BIN))/python -m pytest -q -n auto --capture=sys -m "not unsanitized" $(TESTS) $(CURDIR)/tests
 
