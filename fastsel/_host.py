@@ -17,7 +17,7 @@ _REFUSED = (
     ("scipy.sparse", "spmatrix", "a SciPy sparse matrix; pass its `.toarray()` or its `.data`"),
     ("dask.array", "Array", "a Dask array, which is not supported here; pass its `.compute()` to load it whole"),
 )  # fmt: skip
-_OVERLAP_EFFORT = 10_000  # steps of NumPy's exact test, after which arrays count as overlapping
+_OVERLAP_EFFORT: Any = 10_000  # steps of NumPy's exact test, after which arrays count as overlapping
 
 
 def check_dense_tensor(tensor: Any, name: str) -> None:

@@ -11,7 +11,7 @@ from ._layout import broadcast
 
 def is_nan(array: NDArray[Any]) -> NDArray[np.bool_]:
     if array.dtype.kind == "T":
-        return np.isnan(array)
+        return np.asarray(np.isnan(array), bool)
     if array.dtype.kind in "SU" or array.dtype.names:
         return np.zeros(array.shape, bool)
     return np.asarray(array != array, bool)
