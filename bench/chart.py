@@ -23,7 +23,7 @@ def main() -> None:
         bars = axes.barh([row[1] for row in rows], ratios, color=[FAMILIES[row[0]] for row in rows])
         axes.bar_label(bars, fmt="%.1f×", padding=2)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=f"{heading}: speed-up over the fastest peer", xlim=(0, 1.12 * max(ratios)), ylim=(len(rows), -1))
+        axes.set(title=f"{heading}: speed-up over the fastest peer", xlim=(0, 1.17 * max(ratios)), ylim=(len(rows), -1))
         axes.legend([plt.Rectangle((0, 0), 1, 1, color=colour) for colour in FAMILIES.values()], FAMILIES)
     figure.savefig(DOCS / "speedups.svg", metadata={"Date": None})
 

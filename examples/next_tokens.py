@@ -12,7 +12,7 @@ import numpy as np
 
 import fastsel
 
-TEXT = (
+TEXT = (  # from Pride and Prejudice, by Jane Austen
     "It is a truth universally acknowledged, that a single man in possession of a good fortune, must be in want of "
     "a wife. However little known the feelings or views of such a man may be on his first entering a neighbourhood,"
 )
