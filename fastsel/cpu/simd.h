@@ -47,8 +47,6 @@ typedef long long vec __attribute__((vector_size(16)));
 PRIMITIVE vec vec_load(const void *from) { vec v; memcpy(&v, from, sizeof v); return v; }
 PRIMITIVE void vec_store(void *to, vec v) { memcpy(to, &v, sizeof v); }
 PRIMITIVE vec vec_splat(int64_t x, int width) { BY_WIDTH(return (vec)((V){0} + (T)x)) }
-PRIMITIVE vec vec_and(vec a, vec b) { return a & b; }
-PRIMITIVE vec vec_or(vec a, vec b) { return a | b; }
 PRIMITIVE vec vec_xor(vec a, vec b) { return a ^ b; }
 PRIMITIVE vec vec_add(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a + (U)b)) }
 PRIMITIVE vec vec_sub(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a - (U)b)) }

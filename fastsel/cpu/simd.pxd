@@ -11,8 +11,6 @@ cdef extern from "simd.h" nogil:
     vec vec_load_high(const void* source, int width)
     void vec_store(void* target, vec v)
     vec vec_splat(int64_t x, int width)
-    vec vec_and(vec a, vec b)
-    vec vec_or(vec a, vec b)
     vec vec_xor(vec a, vec b)
     vec vec_add(vec a, vec b, int width)
     vec vec_sub(vec a, vec b, int width)
