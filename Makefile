@@ -54,7 +54,7 @@ gpu-check:
 	$(PYTHON) -m bench --gpu
 
 clean:
-	rm -rf build dist wheelhouse $(VENV) fastsel.egg-info fastsel/*/*.so
+	rm -rf build dist wheelhouse $(VENV) fastsel.egg-info fastsel/*.so fastsel/*/*.so
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

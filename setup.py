@@ -23,7 +23,7 @@ WINDOWS = sys.platform == "win32"
 PLATFORM_FLAGS = ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"] * WINDOWS
 
 
-def extension(name: str, isa_flags: list[str]) -> Extension:
+def extension(name: str, flags: list[str]) -> Extension:
     return Extension(
         name,
         [name.replace(".", "/") + ".pyx"],
@@ -39,7 +39,7 @@ def extension(name: str, isa_flags: list[str]) -> Extension:
             "-fno-strict-aliasing",
             "-fwrapv",
             "-Wno-unused",
-            *isa_flags,
+            *flags,
             *OPENMP_FLAGS,
             *PLATFORM_FLAGS,
         ],
@@ -53,8 +53,8 @@ setup(
             *(extension(f"fastsel.cpu._{isa}", flags) for isa, flags in ISA_FLAGS.items()),
             extension("fastsel.cpu._machine", []),
             extension("fastsel.cython_api", []),
-            extension("fastsel.gpu._dlpack", []),
-            extension("fastsel.gpu._launch", []),
+            extension("fastsel._device", ["-Os"]),  # these two spend their time in calls, and build faster so
+            extension("fastsel.gpu._kernels", ["-Os"]),
         ],
         build_dir="build/cython",
         compiler_directives={

@@ -13,7 +13,7 @@ def draw(distribution: str, shape: Shape, dtype: Any = np.float32, seed: int = 0
     if distribution == "few":
         return rng.integers(0, 16, shape, np.uint8).astype(dtype)
     if distribution == "zipf":
-        return (rng.zipf(1.3, shape) % 60_000).astype(dtype)
+        return ((1 - rng.random(shape)) ** (-1 / 0.3) % 60_000).astype(np.int32).astype(dtype)
     if np.dtype(dtype).kind in "iu":
         a = rng.integers(np.iinfo(dtype).min // 2, np.iinfo(dtype).max // 2, shape, dtype)
     else:

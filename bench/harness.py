@@ -53,7 +53,7 @@ class Result:
         missed = self.ratio < (1 if self.tiny else EVERY_CASE_RATIO) and self.seconds > NEAR_FLOOR * self.floor
         ranked = sorted(self.peers, key=self.peers.__getitem__)[:3]
         return (
-            f"{'* ' * self.tiny + self.name:<52}{self.seconds * 1e3:>9.4g}{self.floor * 1e3:>9.3g}"
+            f"{'* ' * self.tiny + self.name:<51} {self.seconds * 1e3:>9.4g}{self.floor * 1e3:>9.3g}"
             f"{self.ratio:>7.2f}{'!' if missed else ' '}{self.memory}  "
             + ", ".join(f"{name} {self.peers[name] * 1e3:.4g}" for name in ranked)
         )

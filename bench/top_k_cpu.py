@@ -15,50 +15,72 @@ def _gathered(a: NDArray[Any], indices: NDArray[np.intp], axis: int) -> tuple[An
     return np.take_along_axis(a, indices, axis), indices
 
 
-def _argpartition(a: NDArray[Any], k: int, axis: int) -> tuple[Any, Any]:
+def _argpartition(a: NDArray[Any], k: int, axis: int, largest: bool, ordered: bool) -> tuple[Any, Any]:
     rows = np.moveaxis(a, axis, -1)
-    values, indices = _gathered(rows, np.argpartition(rows, -k)[..., -k:], -1)
-    values, order = _gathered(values, np.argsort(values)[..., ::-1], -1)
+    kept = np.argpartition(rows, -k)[..., -k:] if largest else np.argpartition(rows, k - 1)[..., :k]
+    values, indices = _gathered(rows, kept, -1)
+    if not ordered:
+        return values, indices
+    values, order = _gathered(values, np.argsort(values)[..., :: -1 if largest else 1], -1)
     return values, np.take_along_axis(indices, order, -1)
 
 
-def peers(a: NDArray[Any], k: int, axis: int) -> dict[str, Call]:
-    """Each returns sorted values and indices. Input conversions that need no copy are not timed."""
+def worst_value(dtype: Any, largest: bool) -> Any:
+    """What a peer without `where` puts in the masked positions."""
+    least, greatest = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return least if largest else greatest
+
+
+def peers(
+    a: NDArray[Any], k: int, axis: int, largest: bool = True, ordered: bool = True, where: Any = None
+) -> dict[str, Call]:
+    """Each returns values and indices. Input conversions that need no copy are not timed."""
+    worst, mode = worst_value(a.dtype, largest), "largest" if largest else "smallest"
+    filled = (lambda: a) if where is None else lambda: np.where(where, a, worst)
     calls: dict[str, Call] = {}
     if hasattr(np, "top_k"):
-        calls["NumPy"] = lambda: np.top_k(a, k, axis=axis)
+        calls["NumPy"] = lambda: np.top_k(filled(), k, axis=axis, mode=mode, sorted=ordered)
     else:
-        calls["argpartition"] = lambda: _argpartition(a, k, axis)
+        calls["argpartition"] = lambda: _argpartition(filled(), k, axis, largest, ordered)
     if k == 1:
-        calls["argmax"] = lambda: _gathered(a, np.argmax(a, axis, keepdims=True), axis)
+        calls["argmax"] = lambda: _gathered(a, (np.argmax if largest else np.argmin)(filled(), axis, keepdims=True), axis)
     if 2 * k > a.shape[axis]:
-        calls["argsort"] = lambda: _gathered(a, np.argsort(a, axis), axis)
+        calls["argsort"] = lambda: _gathered(a, np.argsort(filled(), axis), axis)
     if (torch := installed("torch")) and (a.dtype.kind != "u" or a.itemsize == 1) and min(a.strides) > 0:
-        tensor = torch.from_numpy(a)
-        calls["PyTorch"] = lambda: torch.topk(tensor, k, axis)
+        tensor, mask = torch.from_numpy(a), None if where is None else torch.from_numpy(where)
+        calls["PyTorch"] = lambda: torch.topk(
+            tensor if mask is None else tensor.where(mask, worst), k, axis, largest, ordered
+        )
     # JAX sorts whole rows of other dtypes, which takes too long to be worth timing.
-    if (jax := installed("jax")) and a.dtype == np.float32:
+    if (jax := installed("jax")) and a.dtype == np.float32 and largest and where is None:
         on_cpu = jax.device_put(a, jax.devices("cpu")[0])
         compiled = jax.jit(lambda x: jax.lax.top_k(x, k, axis=axis))
         calls["JAX"] = lambda: jax.block_until_ready(compiled(on_cpu))
     if (faiss := installed("faiss")) and a.dtype == np.float32:
-        calls["faiss"] = lambda: faiss.kmax(np.moveaxis(a, axis, -1).reshape(-1, a.shape[axis]), k)
+        select = faiss.kmax if largest else faiss.kmin
+        calls["faiss"] = lambda: select(np.moveaxis(filled(), axis, -1).reshape(-1, a.shape[axis]), k)
     return calls
 
 
-def check(a: NDArray[Any], k: int, axis: int, values: NDArray[Any], indices: NDArray[Any]) -> None:
+def check(
+    a: NDArray[Any], k: int, axis: int, result: Any, largest: bool = True, ordered: bool = True, where: Any = None
+) -> None:
     """Compares up to 16 rows with a stable sort."""
-    rows, values, indices = (np.moveaxis(x, axis, -1).reshape(-1, x.shape[axis]) for x in (a, values, indices))
-    for i in np.unique(np.linspace(0, len(rows) - 1, 16).astype(int)):
-        reversed_row = -rows[i].astype(np.float64) if a.dtype.kind == "f" else ~rows[i]
-        contenders = np.flatnonzero(~(reversed_row > np.partition(reversed_row, k - 1)[k - 1]))
-        expected = contenders[np.argsort(reversed_row[contenders], kind="stable")[:k]]
-        np.testing.assert_array_equal(indices[i], expected)
-        np.testing.assert_array_equal(values[i], rows[i][expected])
+    arrays = [np.moveaxis(x, axis, -1) for x in (a, np.broadcast_to(True if where is None else where, a.shape), *result)]
+    for number in np.unique(np.linspace(0, a.size // a.shape[axis] - 1, 16).astype(int)):
+        row, mask, values, indices = (x[np.unravel_index(number, x.shape[:-1])] for x in arrays)
+        keys = row.astype(np.float32) if row.dtype == np.float16 else row
+        keys = keys if not largest else -keys if row.dtype.kind == "f" else ~keys
+        found = min(k, np.count_nonzero(mask))
+        contenders = np.flatnonzero(mask & ~(keys > np.partition(keys[mask], found - 1)[found - 1]) if found else [])
+        expected = contenders[np.argsort(keys[contenders], kind="stable")[:k]]
+        np.testing.assert_array_equal(*(x if ordered else np.sort(x) for x in (indices[:found], expected)))
+        np.testing.assert_array_equal(values[:found], row[indices[:found]])
+        assert (indices[found:] == -1).all()
 
 
 def contest(a: NDArray[Any], k: int, axis: int) -> Contest:
-    return Contest(lambda: fastsel.top_k(a, k, axis=axis), peers(a, k, axis), lambda r: check(a, k, axis, *r), a.nbytes)
+    return Contest(lambda: fastsel.top_k(a, k, axis=axis), peers(a, k, axis), lambda r: check(a, k, axis, r), a.nbytes)
 
 
 def describe(shape: Shape, k: int, dtype: str, distribution: str, axis: int) -> str:

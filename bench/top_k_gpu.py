@@ -77,13 +77,15 @@ def _native_call(name: str, k: int, stable: bool, then_sort: bool) -> Callable[[
     return call
 
 
-def peers(a: torch.Tensor, k: int, axis: int, ordered: bool) -> dict[str, Callable[[torch.Tensor], Any]]:
-    calls = {"PyTorch": lambda x: torch.topk(x, k, axis, sorted=ordered)}
+def peers(
+    a: torch.Tensor, k: int, axis: int, ordered: bool, largest: bool = True
+) -> dict[str, Callable[[torch.Tensor], Any]]:
+    calls = {"PyTorch": lambda x: torch.topk(x, k, axis, largest, ordered)}
     if k == 1:
-        calls["torch.max"] = lambda x: x.max(axis)
+        calls["torch.max"] = lambda x: x.max(axis) if largest else x.min(axis)
     if 4 * k > a.shape[axis]:
-        calls["torch.sort"] = lambda x: x.sort(axis, descending=True)
-    if a.dtype == torch.float32 and a.ndim == 2 and axis == -1 and a.is_contiguous():
+        calls["torch.sort"] = lambda x: x.sort(axis, descending=largest)
+    if a.dtype == torch.float32 and a.ndim == 2 and axis == -1 and a.is_contiguous() and largest:
         for label, name, stable in [("CUB", "cub", False), ("FlashInfer", "flashinfer", False)] + [
             ("FlashInfer sorted", "flashinfer", True)
         ] * (ordered and k <= 2048):

@@ -30,6 +30,16 @@ def _ravel_rows(a: NDArray[Any], flags: tuple[bool, ...]) -> Any:
     return np.stack(np.unravel_index(found[0] if any(flags) else found, shape), 1) + least, found
 
 
+def _as_met(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None) -> list[Any]:
+    values, index, *others = np.unique(a, True, *flags[1:], axis=axis)
+    order = np.argsort(index)
+    if flags[1]:
+        others[0] = np.argsort(order)[others[0]]
+    if flags[2]:
+        others[-1] = others[-1][order]
+    return [values[order], *[index[order]] * flags[0], *others]
+
+
 def peers(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None = None, ordered: bool = True) -> dict[str, Call]:
     index, inverse, counts = flags
     pandas, polars, torch, fastremap = map(installed, ("pandas", "polars", "torch", "fastremap"))
@@ -43,8 +53,9 @@ def peers(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None = None, ord
         return calls
     flat = a.reshape(-1)
     if not ordered:
-        calls = {"pandas": lambda: pandas.factorize(flat) if inverse else pandas.unique(flat)} if pandas else calls
-        return calls
+        if pandas and not index and not counts and a.dtype != np.float16:
+            return {"pandas": lambda: pandas.factorize(flat) if inverse else pandas.unique(flat)}
+        return {"NumPy": lambda: _as_met(a, flags, axis)}
     if not index and not inverse:
         calls["sort and mask"] = lambda: _sort_and_mask(a, counts)
         if not counts and a.size > 100_000:
@@ -64,12 +75,9 @@ def peers(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None = None, ord
 
 
 def check(a: NDArray[Any], result: Any, flags: tuple[bool, ...], axis: int | None = None, ordered: bool = True) -> None:
-    # With an index, NumPy sorts stably; its other sort can misorder float16.
-    values, index, inverse, counts = np.unique(a, True, True, True, axis=axis)
-    if not ordered:
-        order = np.argsort(index)
-        values, index, inverse, counts = values[order], index[order], np.argsort(order)[inverse], counts[order]
-    expected = [values, *(part for part, flag in zip((index, inverse, counts), flags) if flag)]
+    a = a.astype(np.float32) if a.dtype == np.float16 else a  # NumPy's sort can misorder float16
+    # With counts, NumPy sorts; without, its hash table takes seconds on many values.
+    expected = np.unique(a, *flags[:2], True, axis=axis)[: 1 + sum(flags)] if ordered else _as_met(a, flags, axis)
     for ours, theirs in zip(result if any(flags) else [result], expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
@@ -93,15 +101,18 @@ def case(name: str, make: Callable[[], NDArray[Any]], wanted: str = "", tiny: bo
     return Case(", ".join(filter(None, [name, wanted])), lambda: contest(make(), wanted, **options), tiny)
 
 
-def _consecutive() -> Contest:
-    a = np.sort(keys(20_000_000, 2_000_000))
-    calls: dict[str, Call] = {"NumPy mask": lambda: _mask(a, True)}
+def consecutive_contest(a: NDArray[Any]) -> Contest:
+    """With counts, of a vector without NaNs."""
+    calls: dict[str, Call] = {"NumPy": lambda: _mask(a, True)}
     if torch := installed("torch"):
-        calls["PyTorch"] = lambda: torch.unique_consecutive(torch.from_numpy(a), return_counts=True)
-    return Contest(
-        lambda: fastsel.unique_consecutive(a, return_counts=True), calls,
-        lambda result: np.testing.assert_array_equal(result, _mask(a, True)), a.nbytes,
-    )  # fmt: skip
+        tensor = torch.from_numpy(a)
+        calls["PyTorch"] = lambda: torch.unique_consecutive(tensor, return_counts=True)
+
+    def check(result: Any) -> None:
+        for ours, theirs in zip(result, _mask(a, True), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+    return Contest(lambda: fastsel.unique_consecutive(a, return_counts=True), calls, check, a.nbytes)
 
 
 def integers(low: int, high: int, shape: Any, dtype: Any = np.int64) -> NDArray[Any]:
@@ -129,7 +140,7 @@ SUITES = {
         case("normal float32 10M", lambda: draw("normal", 10 * M), "counts"),
         case("uint64 256^3 labels", lambda: keys(2**19, 50_000).view("u8").repeat(32).reshape(256, 256, 256), "counts"),
         case("int32 2Mx3 rows", lambda: integers(-100, 100, (2 * M, 3), np.int32), "inverse", axis=0),
-        Case("consecutive 20M sorted, counts", _consecutive),
+        Case("consecutive 20M sorted, counts", lambda: consecutive_contest(np.sort(keys(20 * M, 2 * M)))),
     ],
     "others": [
         case("30 float64", lambda: draw("normal", 30, np.float64), tiny=True),

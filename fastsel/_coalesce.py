@@ -8,7 +8,7 @@ import numpy as np
 
 from ._arguments import as_threads, check_choice
 from ._groups import COUNTS, INDEX, INVERSE, VALUES, Steps, ascending_key
-from ._indices import as_sizes, coordinate_digits, first_array, pack_checked, unpack_coordinates, view_coordinates
+from ._indices import as_sizes, first_array, flatten, unflatten, view_coordinates
 from ._keys import ELEMENTS, INT64, dtype_name
 from ._layout import as_matrix
 from ._packing import MOST_CELLS, counting_digit, key_dtype, order_keys
@@ -73,11 +73,12 @@ def coalesce(
     """
     check_choice(reduce, "reduce", REDUCTIONS)
     sizes, threads = as_sizes(shape), as_threads(threads)
-    refuse_gradient(values, "values")
     leader = first_array(indices)
-    if not is_on_device(leader) and (is_tensor(values) or is_on_device(values)):
-        leader = values
-    site = open_site(leader, device)
+    if type(values) is not np.ndarray:
+        refuse_gradient(values, "values")
+        if not is_on_device(leader) and (is_tensor(values) or is_on_device(values)):
+            leader = values
+    site = open_site(leader, device, threads)
     try:
         steps = Steps(site, threads)
         columns, entries = view_coordinates(site, indices, sizes)
@@ -88,8 +89,8 @@ def coalesce(
             if values.shape[:1] != entries:
                 raise ValueError(f"values has shape {values.shape}, but indices has {entries[0]} entries")
             dtype = _result_dtype(values.dtype, reduce)
-            if not _has_kernels(values.dtype) and not site.on_host:
-                raise TypeError(f"values has dtype {values.dtype}, which the GPU does not support")
+            if not _has_kernels(values.dtype):
+                site.element(values, "values")  # the GPU refuses it
 
         if entries[0]:
             coordinates, values = _merge(steps, columns, entries[0], values, sizes, reduce)
@@ -104,23 +105,21 @@ def coalesce(
 
 
 def _merge(
-    steps: Steps, columns: list[Any], count: int, values: Any, sizes: tuple[int, ...], reduce: str
+    steps: Steps, columns: Any, count: int, values: Any, sizes: tuple[int, ...], reduce: str
 ) -> tuple[Any, Any]:
     site, cells = steps.site, prod(sizes)
-    digits = coordinate_digits(site, columns, sizes)
-    keys = [site.scratch((count,), key_dtype(cells))]  # in a list, so that a kernel can free them early
-    pack_checked(steps, digits, keys[0], sizes)
+    # In a list, so that a kernel can free them early.
+    keys = [flatten(site, columns, sizes, site.scratch((count,), key_dtype(cells)), steps.threads)]
     if cells <= MOST_CELLS:
         distinct, values = _reduce(steps, keys, cells, values, reduce)
-        return unpack_coordinates(steps, distinct, sizes, checked=False)[0], values
+        return unflatten(site, distinct, sizes, steps.threads, False)[0], values
 
-    keys[0], cells = order_keys(steps, digits, count)
+    columns = [columns[dim] for dim in range(len(sizes))]
+    keys[0], cells = order_keys(steps, list(map(counting_digit, columns, sizes)), count)
     index = steps.unique(keys[0], INDEX, cells).index
     coordinates = site.empty((len(sizes), index.size), INT64)
     for dim, (column, size) in enumerate(zip(columns, sizes)):
-        steps.backend.pack(
-            [counting_digit(steps.take(column, index), size)], coordinates[dim, ...], False, steps.threads
-        )
+        steps.backend.pack([counting_digit(steps.take(column, index), size)], coordinates[dim, ...], steps.threads)
     return coordinates, None if values is None else _reduce(steps, keys, cells, values, reduce)[1]
 
 
@@ -152,6 +151,7 @@ def _reduce_generic(steps: Steps, keys: Any, values: Any, reduce: str) -> tuple[
     return groups.values, (reduced.T / groups.counts).T if reduce == "mean" else reduced
 
 
+@cache
 def _has_kernels(dtype: "np.dtype[Any]") -> bool:
     return ELEMENTS[dtype] is not None or dtype.char in "FD"
 

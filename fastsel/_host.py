@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import cpu
-from ._keys import BFLOAT16, ELEMENTS
+from ._keys import BFLOAT16, ELEMENTS, Element
 
 # Containers that np.asarray would misread, with what to do instead.
 _REFUSED = (
@@ -32,7 +32,8 @@ def _tensor_as_array(tensor: Any, name: str) -> NDArray[Any]:
     try:
         if tensor.dtype is torch.bfloat16:
             return tensor.view(torch.int16).numpy(force=True).view(BFLOAT16)  # type: ignore[no-any-return]
-        return tensor.numpy(force=True)  # type: ignore[no-any-return]
+        # `force` costs several times as much as the view itself.
+        return tensor.numpy(force=tensor.requires_grad or tensor.is_conj() or tensor.is_neg())  # type: ignore[no-any-return]
     except (TypeError, RuntimeError) as error:
         check_dense_tensor(tensor, name)
         raise TypeError(f"{name} is a tensor of {tensor.dtype} that cannot be read: {error}") from None
@@ -70,6 +71,9 @@ class HostSite:
 
     def overlap(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
         return np.may_share_memory(first, second, max_work=_OVERLAP_EFFORT)
+
+    def element(self, array: NDArray[Any], name: str) -> Element | None:
+        return ELEMENTS[array.dtype]
 
     def place(self, array: NDArray[Any]) -> NDArray[Any]:
         if (array.dtype.isnative and array.flags.aligned) or ELEMENTS[array.dtype] is None:

@@ -1,16 +1,15 @@
 """The front of flatten_indices and unflatten_indices."""
 
+import sys
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from ._arguments import as_integer, as_threads, is_lazy
-from ._groups import Steps, ascending_key
-from ._host import NUMPY
 from ._keys import INT64, dtype_name
 from ._layout import broadcast, flat_view
-from ._packing import MOST_CELLS, Digit, counting_digit
+from ._packing import MOST_CELLS
 from ._sites import Site, open_site
 
 
@@ -43,28 +42,24 @@ def flatten_indices(indices: Any, shape: Any, *, device: Any = None, threads: in
     >>> fastsel.flatten_indices([[0, 1], [2, 0]], (2, 3))
     array([2, 3])
     """
-    sizes, threads = as_sizes(shape), as_threads(threads)
-    _check_cells(sizes)
-    if type(indices) is np.ndarray and indices.ndim == 2 and indices.dtype.kind in "iu" and device is None:
-        # The steps below would take longer than a small call itself.
-        flat = NUMPY.backend.flatten_if_plain(indices, sizes, ascending_key(indices), threads)
-        if flat is not None:
-            return flat
-    if any(map(is_lazy, indices if isinstance(indices, (list, tuple)) else [indices])):
-        from ._dask.indices import lazy_flatten_indices
+    sizes, threads = _as_flattened_sizes(shape), 0 if threads is None else as_threads(threads)
+    if type(indices) is not np.ndarray and "dask.array" in sys.modules:
+        parts = indices if isinstance(indices, (list, tuple)) else [indices]
+        if any(map(is_lazy, parts)):
+            from ._dask.indices import lazy_flatten_indices
 
-        return lazy_flatten_indices(indices, sizes, device, threads)
-    return flatten_from(indices, sizes, device, threads, first_entry=0)
+            return lazy_flatten_indices(indices, sizes, device, threads)
+    return flatten_from(indices, sizes, device, threads, 0)
 
 
 def flatten_from(indices: Any, sizes: tuple[int, ...], device: Any, threads: int, first_entry: int) -> Any:
     """Errors number the entries from `first_entry`."""
-    site = open_site(first_array(indices), device)
+    site = open_site(first_array(indices), device, threads)
     try:
         columns, entries = view_coordinates(site, indices, sizes)
-        flat = site.empty((prod(entries),), INT64)
-        if flat.size:
-            pack_checked(Steps(site, threads), coordinate_digits(site, columns, sizes), flat, sizes, first_entry)
+        if len(entries) == 1:
+            return site.give(site.fetch(flatten(site, columns, sizes, site.empty(entries, INT64), threads, first_entry)))
+        flat = flatten(site, columns, sizes, site.empty((prod(entries),), INT64), threads, first_entry)
         return site.give(site.fetch(flat.reshape(entries)))
     finally:
         site.close()
@@ -93,13 +88,12 @@ def unflatten_indices(flat: Any, shape: Any, *, device: Any = None, threads: int
     array([[0, 1],
            [2, 0]])
     """
-    sizes, threads = as_sizes(shape), as_threads(threads)
-    _check_cells(sizes)
-    site = open_site(flat, device)
+    sizes, threads = _as_flattened_sizes(shape), as_threads(threads)
+    site = open_site(flat, device, threads)
     try:
         array = view_integers(site, flat, "flat")
         keys = flat_view(site, array)
-        coordinates, bad = unpack_coordinates(Steps(site, threads), keys, sizes, checked=True)
+        coordinates, bad = unflatten(site, keys, sizes, threads, checked=True)
         if bad >= 0:
             raise ValueError(f"flat[{bad}] is {item_at(site, keys, bad)}, which is outside shape {sizes}")
         return site.give(site.fetch(coordinates.reshape((len(sizes), *array.shape))))
@@ -108,16 +102,23 @@ def unflatten_indices(flat: Any, shape: Any, *, device: Any = None, threads: int
 
 
 def as_sizes(shape: Any) -> tuple[int, ...]:
-    given = shape if type(shape) is tuple or np.iterable(shape) else (shape,)
-    sizes = tuple([as_integer(size, "each size in shape") for size in given])
+    if type(shape) is tuple:
+        for size in shape:
+            if type(size) is not int or not 0 <= size < MOST_CELLS:
+                break
+        else:
+            return shape
+    sizes = tuple([as_integer(size, "each size in shape") for size in (shape if np.iterable(shape) else (shape,))])
     if sizes and not 0 <= min(sizes) <= max(sizes) < MOST_CELLS:
         raise ValueError(f"each size in shape must be from 0 to 2**63 - 1, not {sizes}")
     return sizes
 
 
-def _check_cells(sizes: tuple[int, ...]) -> None:
+def _as_flattened_sizes(shape: Any) -> tuple[int, ...]:
+    sizes = as_sizes(shape)
     if prod(sizes) >= MOST_CELLS:
         raise ValueError(f"shape {sizes} has more than 2**63 - 1 cells, so its flat indices do not fit int64")
+    return sizes
 
 
 def check_dimensions(ndim: int, sizes: tuple[int, ...]) -> None:
@@ -143,8 +144,8 @@ def item_at(site: Site, flat: Any, position: int) -> int:
     return int(site.download(flat[index]).item())
 
 
-def view_coordinates(site: Site, indices: Any, sizes: tuple[int, ...]) -> tuple[list[Any], tuple[int, ...]]:
-    """One flat array for each dimension, and the shape that the entries were given in."""
+def view_coordinates(site: Site, indices: Any, sizes: tuple[int, ...]) -> tuple[Any, tuple[int, ...]]:
+    """An (ndim, nnz) array or a list of flat ones, and the shape that the entries were given in."""
     if isinstance(indices, (list, tuple)):
         columns = [view_integers(site, column, "indices") for column in indices]
         shapes = [column.shape for column in columns]
@@ -157,6 +158,8 @@ def view_coordinates(site: Site, indices: Any, sizes: tuple[int, ...]) -> tuple[
         ]
     else:
         array = view_integers(site, indices, "indices")
+        if array.ndim == 2 and array.shape[0] == len(sizes):
+            return array, array.shape[1:]
         if array.ndim == 0:
             raise ValueError("indices must have shape (ndim, nnz), not ()")
         columns, entries = None, array.shape[1:]
@@ -166,31 +169,21 @@ def view_coordinates(site: Site, indices: Any, sizes: tuple[int, ...]) -> tuple[
     return [flat_view(site, column) for column in columns], entries
 
 
-def coordinate_digits(site: Site, columns: list[Any], sizes: tuple[int, ...]) -> list[Digit]:
-    """For at least one entry."""
-    if 0 in sizes:
-        _raise_outside(site, columns, sizes, 0)
-    return [counting_digit(column, size) for column, size in zip(columns, sizes)]
-
-
-def pack_checked(steps: Steps, digits: list[Digit], keys: Any, sizes: tuple[int, ...], first_entry: int = 0) -> None:
-    bad = steps.backend.pack(digits, keys, True, steps.threads)
-    if bad >= 0:
-        _raise_outside(steps.site, [digit.column for digit in digits], sizes, bad, first_entry)
-
-
-def _raise_outside(site: Site, columns: list[Any], sizes: tuple[int, ...], entry: int, first_entry: int = 0) -> None:
-    point = tuple(item_at(site, column, entry) for column in columns)
+def flatten(site: Site, columns: Any, sizes: tuple[int, ...], keys: Any, threads: int, first_entry: int = 0) -> Any:
+    """Fills and returns `keys`, or raises for the first entry that lies outside the shape."""
+    entry = -1 if not keys.size else 0 if 0 in sizes else site.backend.flatten(columns, sizes, keys, threads)
+    if entry < 0:
+        return keys
+    point = tuple(item_at(site, columns[dim], entry) for dim in range(len(sizes)))
     dim = next((dim for dim, size in enumerate(sizes) if not 0 <= point[dim] < size), 0)
     raise ValueError(
         f"entry {first_entry + entry} of indices is {point}, which is outside shape {sizes} in dimension {dim}"
     )
 
 
-def unpack_coordinates(steps: Steps, keys: Any, sizes: tuple[int, ...], checked: bool) -> tuple[Any, int]:
+def unflatten(site: Site, keys: Any, sizes: tuple[int, ...], threads: int, checked: bool) -> tuple[Any, int]:
     """An (ndim, nnz) array and, if `checked`, the first key that lies outside the shape, or -1."""
-    coordinates = steps.site.empty((len(sizes), keys.size), INT64)
+    coordinates = site.empty((len(sizes), keys.size), INT64)
     if not keys.size or 0 in sizes:
         return coordinates, 0 if keys.size else -1
-    digits = [counting_digit(coordinates[dim, ...], size) for dim, size in enumerate(sizes)]
-    return coordinates, steps.backend.unpack(digits, keys, prod(sizes), checked, steps.threads)
+    return coordinates, site.backend.unflatten(keys, sizes, coordinates, checked, threads)

@@ -31,11 +31,6 @@ class Digit(NamedTuple):
             self._replace(radix=1 << low_bits, mask=(1 << low_bits) - 1),
         )
 
-    def divider(self) -> tuple[int, int]:
-        """(m, s) such that `x // radix == 2 * x * m >> 64 + s` for every x below 2**63."""
-        shift = (self.radix - 1).bit_length()
-        return -(-(1 << 63 + shift) // self.radix), shift
-
 
 def counting_digit(column: Any, radix: int) -> Digit:
     """For integers from 0 to `radix` - 1."""
@@ -63,7 +58,7 @@ def key_dtype(cells: int) -> "np.dtype[Any]":
 
 def pack(steps: Steps, digits: list[Digit], cells: int, count: int) -> Any:
     keys = steps.site.scratch((count,), key_dtype(cells))
-    steps.backend.pack(digits, keys, False, steps.threads)
+    steps.backend.pack(digits, keys, steps.threads)
     return keys
 
 

@@ -61,16 +61,14 @@ def segment_top_k(
     k, order, threads = as_integer(k, "k"), key_number(mode, nan), as_threads(threads)
     if k < 0:
         raise ValueError(f"k must not be negative, but is {k}")
-    site = open_site(values, device)
+    site = open_site(values, device, threads)
     try:
         array, bounds = site.view(values, "values"), view_integers(site, offsets, "offsets")
         if array.ndim != 1:
             raise ValueError(f"values must be one-dimensional, not of shape {array.shape}")
         if bounds.ndim != 1 or not bounds.size:
             raise ValueError(f"offsets must be one-dimensional and not empty, not of shape {bounds.shape}")
-        generic = ELEMENTS[array.dtype] is None
-        if generic and not site.on_host:
-            raise TypeError(f"values has dtype {array.dtype}, which the GPU does not support")
+        generic = site.element(array, "values") is None
         source = dense_ranks(array[None], is_nan(array)[None])[0] if generic else site.place(array)
         key = ELEMENTS[source.dtype][order]  # type: ignore[index]
         found = site.backend.segment_top_k(source, bounds, min(k, array.size), key, sorted, threads)

@@ -2,12 +2,13 @@
 
 import re
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
 
 from ._host import NUMPY, TORCH_HOST
+from ._keys import Element
 
 
 class Site(Protocol):
@@ -24,6 +25,9 @@ class Site(Protocol):
 
     def view_target(self, x: Any, name: str) -> Any:
         """The same for an array that will be written to."""
+
+    def element(self, array: Any, name: str) -> Element | None:
+        """None for a dtype that only NumPy can sort, which the GPU refuses."""
 
     def place(self, array: Any) -> Any:
         """A view, or a copy of it, that the back end can read."""
@@ -57,7 +61,7 @@ def is_tensor(x: object) -> bool:
 
 
 def needs_gradient(x: Any) -> bool:
-    return is_tensor(x) and x.requires_grad and sys.modules["torch"].is_grad_enabled()
+    return getattr(x, "requires_grad", False) is True and is_tensor(x) and sys.modules["torch"].is_grad_enabled()
 
 
 def refuse_gradient(x: Any, name: str) -> None:
@@ -66,32 +70,38 @@ def refuse_gradient(x: Any, name: str) -> None:
 
 
 def is_on_device(x: Any) -> bool:
+    if isinstance(x, np.ndarray):
+        return False
     if is_tensor(x):
         return bool(x.is_cuda)
-    if hasattr(type(x), "__dlpack_device__") and not isinstance(x, np.ndarray):
+    if hasattr(type(x), "__dlpack_device__"):
         return x.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
     return hasattr(x, "__cuda_array_interface__")
 
 
-def _parse_device(device: object) -> tuple[bool, int | None]:
+@lru_cache(64)
+def _parse_device(device: str) -> tuple[bool, int | None]:
     """Whether `device` names a GPU, and which one if it says."""
-    match = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device))
+    match = re.fullmatch(r"cpu|cuda(?::(\d+))?", device)
     if match is None:
         raise ValueError(f"device must be None, 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     return match[0] != "cpu", None if match[1] is None else int(match[1])
 
 
-def open_site(x: Any, device: object) -> Site:
+def open_site(x: Any, device: object, threads: int) -> Site:
     """The site for a call whose first array is `x`. The caller must close it."""
-    if type(x) is np.ndarray and device is None:
-        return NUMPY
-    wants_gpu, ordinal = (None, None) if device is None else _parse_device(device)
+    if device is None:
+        if type(x) is np.ndarray:
+            return NUMPY
+        if is_tensor(x):
+            return _device_module().TorchSite(x, threads) if x.is_cuda else TORCH_HOST
+    wants_gpu, ordinal = (None, None) if device is None else _parse_device(str(device))
     if is_on_device(x):
         if wants_gpu is False:
             raise ValueError("device='cpu' was given an array on the GPU; copy it to the host first")
-        return _device_module().open_device_site(x, ordinal)  # type: ignore[no-any-return]
+        return _device_module().open_device_site(x, ordinal, threads)  # type: ignore[no-any-return]
     host = TORCH_HOST if is_tensor(x) else NUMPY
-    return _device_module().UploadSite(host, ordinal) if wants_gpu else host
+    return _device_module().UploadSite(host, ordinal, threads) if wants_gpu else host
 
 
 @cache

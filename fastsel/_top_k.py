@@ -7,12 +7,14 @@ import numpy as np
 
 from ._arguments import as_axis, as_integer, as_threads, check_choice, is_lazy
 from ._host import NUMPY
-from ._keys import BOOL, ELEMENTS, INT32, INT64, Element, Key, dtype_name
-from ._layout import around_axis, broadcast, slabs
+from ._keys import BOOL, INT32, INT64, Element, Key, dtype_name
+from ._layout import broadcast
 from ._sites import Site, needs_gradient, open_site
 from ._top_k_generic import generic_top_k
 
 METHODS: tuple[str, ...] = ("auto", "heap", "select", "sort")
+# A slab costs a Python call. Where slabs would be smaller than this, copying the input is cheaper.
+_SMALLEST_SLAB = 1 << 16
 
 
 class TopKResult(NamedTuple):
@@ -97,15 +99,15 @@ def top_k(
 
         return lazy_top_k(a, k, axis, where, index_dtype, out, device, threads, mode=mode, nan=nan, method=method)
 
-    site = open_site(a, device)
+    site = open_site(a, device, threads)
     try:
         array = site.view(a, "a")
-        element = ELEMENTS[array.dtype]
-        if element and site.on_host and where is out is index_dtype is None and (array is a or not needs_gradient(a)):
+        element = site.element(array, "a")
+        if element and where is out is index_dtype is None and (array is a or not needs_gradient(a)):
             # The steps below would take as long as a small call itself.
             plain = site.backend.top_k_if_plain(array, k, axis, element[order], sorted, method, threads)
             if plain:
-                return _new_tuple(TopKResult, plain if site is NUMPY else map(site.give, plain))
+                return _new_tuple(TopKResult, plain if site is NUMPY else (site.give(plain[0]), site.give(plain[1])))
         if axis is None:
             length, shape = array.size, (k,)
         else:
@@ -121,8 +123,6 @@ def top_k(
         index_dtype = INT64 if index_dtype is None else as_index_dtype(index_dtype, length)
 
         if element is None:
-            if not site.on_host:
-                raise TypeError(f"a has dtype {array.dtype}, which the GPU does not support")
             values, indices = generic_top_k(array, k, axis, mode, nan, mask, method, threads or None)
             indices = indices.astype(index_dtype, copy=False)
         else:
@@ -175,14 +175,18 @@ def _select(site: Site, source: Any, mask: Any, values: Any, indices: Any, axis:
             return
         source, axis = site.flatten(source), 0
         mask = None if mask is None else site.flatten(mask)
-    if source.ndim <= 2:
-        site.backend.top_k(source, mask, values, indices, axis, *options)
-    elif mask is None and all(map(site.is_contiguous, (source, values, indices))):
-        before, after = around_axis(source.shape, axis), around_axis(values.shape, axis)
-        site.backend.top_k(source.reshape(before), None, values.reshape(after), indices.reshape(after), 1, *options)
-    else:
-        for slab in slabs(site, [source] if mask is None else [source, mask], [values, indices], axis):
-            site.backend.top_k(slab[0], None if mask is None else slab[1], slab[-2], slab[-1], 1, *options)
+    if site.backend.top_k(source, mask, values, indices, axis, *options):
+        return
+    # The other dimensions do not merge into two, so the shortest of them is looped over.
+    slabs, dim = min((size, dim) for dim, size in enumerate(source.shape) if dim != axis and size > 1)
+    inputs = (source,) if mask is None else (source, mask)
+    if source.size < slabs * _SMALLEST_SLAB and not all(map(site.is_contiguous, inputs)):
+        mask = None if mask is None else site.contiguous(mask)
+        _select(site, site.contiguous(source), mask, values, indices, axis, options)
+        return
+    for slab in range(slabs):
+        part = (*[slice(None)] * dim, slice(slab, slab + 1))
+        _select(site, source[part], None if mask is None else mask[part], values[part], indices[part], axis, options)
 
 
 def _select_flat_by_rows(site: Site, source: Any, mask: Any, values: Any, indices: Any, options: _Options) -> None:

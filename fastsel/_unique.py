@@ -1,6 +1,7 @@
 """The front of unique, unique_consecutive and the array API's set functions."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ from . import _groups
 from ._arguments import as_axis, as_threads, is_lazy
 from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps
 from ._host import NUMPY
-from ._keys import ELEMENTS, INT64
+from ._keys import ELEMENTS, INT64, Key
 from ._layout import as_matrix, flat_view
-from ._sites import open_site, refuse_gradient
+from ._sites import Site, open_site, refuse_gradient
 from ._top_k_generic import is_nan
 from ._unique_rows import unique_rows
 
@@ -144,55 +145,69 @@ def _group(
         from ._dask.unique import lazy_unique
 
         return lazy_unique(ar, flags, axis, equal_nan, find is _find_sorted, device, threads)
-    site = open_site(ar, device)
+    site = open_site(ar, device, threads)
     try:
         array = site.view(ar, "ar")
         if array is not ar:
             refuse_gradient(ar, "ar")
-        element, source = ELEMENTS[array.dtype], site.place(array)
-        plain = source is array and find is _find_sorted and equal_nan and axis is None and array.size
-        if element and plain and (array.ndim == 1 or (not flags[1] and site.is_contiguous(array))):
-            # The steps below would take as long as a small call itself.
-            found = site.backend.unique(site.flatten(array), element.ascending, wanted, 0, _groups.REGIME, threads)
-            results = [part if site is NUMPY else site.give(site.fetch(part)) for part in found if part is not None]
-            return results[0] if wanted == VALUES else tuple(results)
-        if element is None and not site.on_host:
-            raise TypeError(f"ar has dtype {array.dtype}, which the GPU does not support")
+        element, source = site.element(array, "ar"), site.place(array)
         if axis is not None:
             axis = as_axis(axis, source.ndim)
-        by_rows = axis is not None and source.ndim > 1
-        order = None
-        if by_rows:
-            order = [axis, *(dim for dim in range(source.ndim) if dim != axis)]
-        elif source.ndim > 1 and find is _find_sorted and equal_nan and not wanted & INDEX:
-            # Nothing asked for depends on the order of the items, so they are read as they lie.
-            order = sorted(range(source.ndim), key=lambda dim: -abs(source.strides[dim]))
-        if order:
-            source = source.transpose(order)
-        items = as_matrix(site, source) if by_rows else source
-
-        if items.shape[0] if by_rows else items.size:
-            values, index, inverse, counts = find(Steps(site, threads), items, by_rows, wanted, equal_nan)
+        if axis is not None and source.ndim > 1:
+            found = _group_slices(Steps(site, threads), find, source, axis, wanted, equal_nan)
+        elif not source.size:
+            found = _no_groups(site, source, source.shape)
+        elif find is _find_sorted and element and equal_nan:
+            found = _group_plainly(site, source, element.ascending, wanted, threads)
         else:
-            values, index, inverse, counts = (site.empty((0,), dtype) for dtype in (source.dtype, *[INT64] * 3))
-        if by_rows:
-            values = values.reshape((values.shape[0], *source.shape[1:]))
-        elif flags[1] and source.ndim != 1:
-            inverse = inverse.reshape(source.shape)
-        if order:
-            back = sorted(range(len(order)), key=order.__getitem__)
-            if by_rows:
-                values = values.transpose(back)
-            elif flags[1]:
-                inverse = inverse.transpose(back)
+            found = find(Steps(site, threads), source, False, wanted, equal_nan)
+            if flags[1] and source.ndim != 1:
+                found = found._replace(inverse=found.inverse.reshape(source.shape))
 
-        values = site.fetch(values)
-        values = site.give(values if values.dtype == array.dtype else values.astype(array.dtype))
+        values = found[0] if site is NUMPY else site.fetch(found[0])
+        if source is not array and values.dtype != array.dtype:
+            values = values.astype(array.dtype)
         if wanted == VALUES:
-            return values
-        return values, *[site.give(site.fetch(part)) for part, flag in zip((index, inverse, counts), flags) if flag]
+            return site.give(values)
+        parts = compress(found[1:], flags)
+        return (values, *parts) if site is NUMPY else (site.give(values), *map(site.give, map(site.fetch, parts)))
     finally:
         site.close()
+
+
+def _no_groups(site: Site, source: Any, inverse_shape: tuple[int, ...]) -> Groups:
+    shapes = ((0,), (0,), inverse_shape, (0,))
+    return Groups(*map(site.empty, shapes, (source.dtype, INT64, INT64, INT64)))
+
+
+def _inverse_order(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def _group_plainly(site: Site, source: Any, key: Key, wanted: int, threads: int) -> Any:
+    """The usual call, in as few steps as can be: a small one takes no longer than they do."""
+    if source.ndim == 1:
+        return site.backend.unique(source, key, wanted, 0, _groups.REGIME, threads)
+    order = None
+    if not wanted & INDEX and not site.is_contiguous(source):
+        # Nothing asked for depends on the order of the items, so they are read as they lie.
+        distances = [-abs(stride) for stride in source.strides]
+        order = sorted(range(source.ndim), key=distances.__getitem__)
+        source = source.transpose(order)
+    found = site.backend.unique(flat_view(site, source), key, wanted, 0, _groups.REGIME, threads)
+    if not wanted & INVERSE:
+        return found
+    inverse = found[2].reshape(source.shape)
+    return found[0], found[1], inverse.transpose(_inverse_order(order)) if order else inverse, found[3]
+
+
+def _group_slices(steps: Steps, find: _Finder, source: Any, axis: int, wanted: int, equal_nan: bool) -> Groups:
+    order = [axis, *(dim for dim in range(source.ndim) if dim != axis)]
+    source = source.transpose(order)
+    rows = as_matrix(steps.site, source)
+    found = find(steps, rows, True, wanted, equal_nan) if rows.shape[0] else _no_groups(steps.site, source, (0,))
+    values = found.values.reshape((found.values.shape[0], *source.shape[1:]))
+    return found._replace(values=values.transpose(_inverse_order(order)))
 
 
 def _find_sorted(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
@@ -202,7 +217,7 @@ def _find_sorted(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan
     split_nans = element.has_nan and not equal_nan
     if by_rows:
         return unique_rows(steps, array, wanted, split_nans)
-    flat = array if array.ndim == 1 else flat_view(steps.site, array)
+    flat = flat_view(steps.site, array)
     groups = steps.unique(flat, wanted)
     if split_nans and steps.nan_positions(groups.values[-1:], by_rows=False).size:
         return _split_nans(steps, groups, steps.nan_positions(flat, by_rows=False))

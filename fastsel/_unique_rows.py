@@ -72,7 +72,7 @@ def _unique_merging_nans(steps: Steps, matrix: Any, wanted: int) -> Groups:
     groups = steps.unique(pack(steps, digits, cells, rows), wanted, cells)
     values = steps.site.empty((groups.values.size, columns), matrix.dtype)
     targets = [digit._replace(column=values[:, column]) for column, digit in enumerate(digits)]
-    steps.backend.unpack(targets, groups.values, cells, False, steps.threads)
+    steps.backend.unpack(targets, groups.values, steps.threads)
     return groups._replace(values=values)
 
 

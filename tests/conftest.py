@@ -71,9 +71,9 @@ class Backend:
 def backend(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
-        monkeypatch.setattr(
-            "fastsel.gpu.unique._FEWEST_LOOKED_AT", 1 << 16
-        )  # lets tests of modest size reach every regime
+        # These let tests of modest size reach every regime, and both ways of copying.
+        monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_AT", 1 << 16)
+        monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_STAGED_BYTES", 1 << 10)
         return Backend("cuda")
     for site in (_host.NUMPY, _host.TORCH_HOST):
         monkeypatch.setattr(site, "backend", cpu.load_kernels(request.param))

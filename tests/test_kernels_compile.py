@@ -7,26 +7,26 @@ import numpy as np
 import pytest
 
 from fastsel._coalesce import _plan_reduction
-from fastsel.gpu import columns, modules, reduce, runs, segments, sort, top_k_plan, unique
+from fastsel.gpu import modules, top_k_plan, variants
 
 SHARED_BYTES = {"sm_75": 64 << 10, "sm_90": 227 << 10}
 
 
-def variants(shared_limit):
+def each_variant(shared_limit):
     """Each source at each item width, from the plans that use it."""
     for width in (1, 2, 4, 8):
-        yield modules.copy_module(width)
+        yield variants.copy_module(width)
         for rows, n, k in [(999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
             yield top_k_plan.plan_top_k(rows, n, k, width, False, "auto", 132, shared_limit, n).module
         entry_bytes = {1: 4, 2: 8, 4: 8, 8: 16}[width]
-        yield from (sort.sort_module(entry_bytes, width, shared_limit), runs.runs_module(width, entry_bytes))
-        yield unique.table_module(width)
+        yield from (variants.sort_module(entry_bytes, width, shared_limit)[0], variants.runs_module(width, entry_bytes))
+        yield variants.table_module(width)
     for dtype, reduction, entry_bytes in [("i1", "sum", 8), ("f2", "mean", 16), ("c8", "prod", 8), ("f8", "min", 8)]:
-        yield reduce.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)
-    yield from (columns.MODULE, segments.MODULE)
+        yield variants.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)
+    yield from (variants.COLUMNS, variants.SEGMENTS)
 
 
-VARIANTS = [(card, variant) for card, limit in SHARED_BYTES.items() for variant in variants(limit)]
+VARIANTS = [(card, variant) for card, limit in SHARED_BYTES.items() for variant in each_variant(limit)]
 
 
 def test_no_source_is_left_out():

@@ -150,15 +150,13 @@ def test_a_sample_that_misses_is_repaired(backend):
 
 def test_a_wrong_guess_on_the_gpu_is_repaired(gpu, monkeypatch):
     """Plans whose limit is far too tight, and whose candidate buffer is far too small."""
-    from fastsel.gpu import top_k as launcher
+    from fastsel.gpu import _kernels as launcher
 
     plan_top_k = launcher.plan_top_k
     for spoil in (lambda k: {"sample_rank": 1, "sample_rounds": 2}, lambda k: {"sample_rank": 0, "candidate_slots": k}):
         monkeypatch.setattr(
             launcher, "plan_top_k", lambda *call, spoil=spoil: plan_top_k(*call)._replace(**spoil(call[2]))
         )
-        launcher.prepare.cache_clear()
         for distribution, dtype in itertools.product(["random", "few", "constant"], ["f4", "u8"]):
             check(Backend("cuda"), sample(distribution, dtype, (2, 40_000)), 900, only=["block", "grid"])
             check(Backend("cuda"), sample(distribution, dtype, 40_000), 9000, only=["grid"])
-    launcher.prepare.cache_clear()

@@ -77,7 +77,7 @@ def test_large_and_misleading_inputs(backend, regime, name):
 
 
 def test_inverse_in_two_steps(gpu, monkeypatch):
-    monkeypatch.setattr("fastsel.gpu.runs.FEWEST_PAIRED", 1)
+    monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_PAIRED", 1)
     for n in (2, 1000, 70_001):
         a = sample("bits", "f8" if n % 2 else "u2", n)
         reference.assert_same_bits(fastsel.unique(a, return_inverse=True, device="cuda")[1], reference.unique(a)[2])

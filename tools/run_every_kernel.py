@@ -7,16 +7,7 @@ import numpy as np
 
 import fastsel
 from fastsel import _groups, _top_k
-from fastsel.gpu import modules, runs, top_k
-from fastsel.gpu.queue import Queue
-
-launched = set()
-launch = Queue.launch
-
-
-def launch_and_note(queue: Queue, variant: modules.Module, name: str, *rest: Any) -> None:
-    launched.add(name)
-    launch(queue, variant, name, *rest)
+from fastsel.gpu import _kernels, modules
 
 
 def check(name: str, *arguments: Any, method: str | None = None, **options: Any) -> None:
@@ -25,9 +16,8 @@ def check(name: str, *arguments: Any, method: str | None = None, **options: Any)
     np.testing.assert_equal(ours, function(*arguments, **options))
 
 
-Queue.launch = launch_and_note
 _top_k.METHODS += ("grid",)
-runs.FEWEST_PAIRED = 1
+_kernels.FEWEST_PAIRED = 1
 rng = np.random.default_rng(0)
 for dtype in ("f4", "i8"):
     a = (1e3 * rng.standard_normal((3, 30_001))).astype(dtype)
@@ -44,13 +34,14 @@ for dtype in ("f4", "i8"):
             check("unique", data, False, True)
             check("unique", data, True, False, True, sorted=False)
     _groups.REGIME = "auto"
+    check("unique", tied[0, :3000], True, True, True)
     check("unique", np.tile(a[:, :999] * 1e9, 2), True, axis=1)
     check("unique_consecutive", tied.T, True, True, True, axis=0)
     check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")
 
 # A guess that is far too tight, so that the exact radix select must run.
-plan_top_k = top_k.plan_top_k
-top_k.plan_top_k = lambda *call: plan_top_k(*call)._replace(sample_rank=1, sample_rounds=2)
+plan_top_k = _kernels.plan_top_k
+_kernels.plan_top_k = lambda *call: plan_top_k(*call)._replace(sample_rank=1, sample_rounds=2)
 check("top_k", a, 800, method="grid")
 
 kernels = {
@@ -58,5 +49,6 @@ kernels = {
     for path in modules.SOURCES.glob("*.cu")
     for name in re.findall(r"KERNEL\w*\((?:.*, )?(\w+), \w+\)", path.read_text())
 }
+launched = {name for _, name in _kernels.get_card(0).kernels}
 assert launched == kernels, kernels - launched
 print(f"ran all {len(kernels)} kernels")

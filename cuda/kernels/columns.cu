@@ -62,7 +62,7 @@ struct Digit {  // see Digit in fastsel/_packing.py
 
 struct Digits {
     Column keys;
-    u64* first_bad;  // inverted, so that it starts as zero; may be null
+    Report bad;  // may be null; the first bad row goes into its first word, inverted, and a flag to the host
     i64 rows, count, resume;
     u64 zero, cells;  // the key of a flat index of zero, and how many follow it
     u64* rest;        // where unpacking leaves the digits that the next launch takes; may be null
@@ -72,9 +72,9 @@ struct Digits {
 DEVICE i64 first_row() { return i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x; }
 
 DEVICE void report(const Digits& p, u32 bad) {
-    if (!bad || !p.first_bad) return;
+    if (!bad || !p.bad.words) return;
     const u64 row = least(first_row() + (__ffs(bad) - 1) * THREADS, p.rows - 1);
-    if (*p.first_bad < ~row) atomicMax(p.first_bad, ~row);
+    if (*p.bad.words < ~row && atomicMax(p.bad.words, ~row) == 0) *p.bad.host = 1;
 }
 
 KERNEL_OF(1536, pack_columns, Digits) {
@@ -126,7 +126,7 @@ KERNEL(unpack_columns, Digits) {
 struct Survey {
     Column first;
     i64 rows, columns, column_stride;
-    u64* results;  // zero at first
+    Report report;
     const i64 *index, *inverse;
 };
 
@@ -144,22 +144,25 @@ KERNEL(measure_columns, Survey) {
     }
     block_extremes(low, high, warp_extremes);
     for (int lanes = 16; lanes; lanes /= 2) varying |= shuffle_xor(varying, lanes);
-    u64* results = p.results + 3 * column;
+    u64* results = p.report.words + 1 + 3 * column;
     if (threadIdx.x == 0) atomicMax(&results[0], ~low), atomicMax(&results[1], high);
     if (lane() == 0 && varying & ~results[2]) atomicOr(&results[2], varying);
+    p.report.finish(1 + 3 * p.columns);
 }
 
 // The result is the number of columns from the first difference on.
 KERNEL(find_difference, Survey) {
+    u64* result = p.report.words + 1;
     for (i64 row = grid_thread(); row < p.rows; row += grid_threads()) {
-        const i64 leader = p.index[p.inverse[row]], stop = p.columns - *static_cast<volatile u64*>(p.results);
+        const i64 leader = p.index[p.inverse[row]], stop = p.columns - *static_cast<volatile u64*>(result);
         for (i64 column = 0; column < stop && leader != row; column++) {
             auto key_in = [&](i64 at) {
                 return p.first.key(p.first.load(at * p.first.stride + column * p.column_stride));
             };
             if (key_in(row) == key_in(leader)) continue;
-            atomicMax(p.results, u64(p.columns - column));
+            atomicMax(result, u64(p.columns - column));
             break;
         }
     }
+    p.report.finish(2);
 }

@@ -83,6 +83,12 @@ DEVICE u64 mix_bits(u64 x) {
 // The same pseudo-random position below `count` for the same seed.
 DEVICE i64 random_below(u64 seed, i64 count) { return __umul64hi(mix_bits(seed + 1), count); }
 
+// A position in the `draw`-th of `draws` equal stretches. No two draws meet, if there are enough positions.
+DEVICE i64 stratified_position(i64 draw, i64 draws, i64 length) {
+    const i64 stretch = length / draws;
+    return least(draw * stretch + least(draw, length % draws) + random_below(draw, stretch), length - 1);
+}
+
 template <typename T> DEVICE T warp_least(T x) {
 #pragma unroll
     for (int lanes = 16; lanes; lanes /= 2) x = least(x, shuffle_xor(x, lanes));
@@ -125,3 +131,19 @@ DEVICE bool is_last_block(u64* arrivals, i64 blocks) {
     __threadfence();
     return last;
 }
+
+// What a kernel tells the host, which waits for it. Writing to mapped memory saves a fill and a copy.
+struct Report {
+    u64* words;  // zero before and after each kernel; the first counts the blocks that have finished
+    u64* host;
+
+    DEVICE bool is_complete() const { return is_last_block(words, gridDim.x); }
+    // For the block that found it complete.
+    DEVICE void send(int count) const {
+        __syncthreads();
+        for (int i = threadIdx.x; i < count; i += THREADS) host[i] = atomicExch(&words[i], 0ull);
+    }
+    DEVICE void finish(int count) const {
+        if (is_complete()) send(count);
+    }
+};

@@ -92,7 +92,7 @@ struct Reduce {
     const char* values;
     const Entry* entries;  // null if the rows are in order
     i64 index_bits, rows, columns, stride, part_stride;
-    const u32* words;
+    const u32* words;  // the marks of the runs; may be null
     const i64* starts;
     i64 groups;
     char* out;
@@ -152,7 +152,7 @@ KERNEL(reduce_blocks, Reduce) {
     for (i64 i = grid_thread(); i < (p.rows >> 5 * p.level) * p.columns; i += grid_threads()) {
         const i64 block = p.columns == 1 ? i : i / p.columns, column = i - block * p.columns;
         Number total = {};
-        if (p.level > 1 || p.words[block] == 0) {
+        if (p.level > 1 || !p.words || p.words[block] == 0) {
             total = p.fold(p.at(p.level - 1, 32 * block, column), p.level - 1, 32 * block + 1, 31, column);
         }
         p.blocks[p.level - 1][i] = total;

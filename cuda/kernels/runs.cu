@@ -1,19 +1,19 @@
-// Runs of equal items, rows or sorted entries: mark where they begin, then expand the marks into
-// values, first indices, counts and an inverse. A bitmap of the keys met is expanded the same way.
+// Runs of equal items or rows: mark where they begin, then expand the marks into values, first indices,
+// counts and an inverse. The marks that the sort leaves, and a bitmap of the keys met, are expanded the same way.
 #include "entries.cuh"
 #include "shares.cuh"
 
 enum Source : i64 { ITEMS, SORTED_ENTRIES, BITMAP };
 
 struct Runs {
-    Shares shares;  // its spare status word is set if keys descend
+    Shares shares;  // word 2 of its report is set if keys descend
     u32* words;
     i64* last_marks;  // of each share, or -1
     const char* source;
     Source kind;
     i64 stride, columns, column_stride;
     Packing packing;
-    i64 changes, nans;  // what to mark
+    i64 changes, nans;  // what to mark; with neither, the marks are there and are only counted
     i64 own_bits;       // values are the items themselves, not those that stand for their keys
     i64 pair_shift;     // if not zero, `inverse[slot]` gets `position << pair_shift | group` instead
     // Outputs; any may be null.
@@ -24,17 +24,16 @@ struct Runs {
     DEVICE Item item(i64 at, i64 column = 0) const {
         return *reinterpret_cast<const Item*>(source + at * stride + column * column_stride);
     }
-    DEVICE Entry entry(i64 at) const { return reinterpret_cast<const Entry*>(source)[at]; }
 };
 
 constexpr int TILE = 32 * IN_FLIGHT;
 
 // Lane i below IN_FLIGHT gets a bit for each item of the tile's i-th 32 that passes `test(own, previous)`.
-template <typename T, typename Test> DEVICE u32 vote(const T (&values)[IN_FLIGHT], T carried, Test test) {
+template <typename Test> DEVICE u32 vote(const Key (&values)[IN_FLIGHT], Key carried, Test test) {
     u32 word = 0;
 #pragma unroll
     for (int i = 0; i < IN_FLIGHT; i++) {
-        const T rotated = __shfl_sync(ALL_LANES, values[i], lane() + 31);
+        const Key rotated = __shfl_sync(ALL_LANES, values[i], lane() + 31);
         const u32 votes = __ballot_sync(ALL_LANES, test(values[i], lane() ? rotated : carried));
         carried = rotated;
         if (lane() == i) word = votes;
@@ -56,38 +55,28 @@ DEVICE u32 mark_column(const Runs& p, i64 first, int count, i64 column, bool& de
     return word;
 }
 
-DEVICE u32 mark_entries(const Runs& p, i64 first, int count) {
-    Entry entries[IN_FLIGHT];
-    Key keys[IN_FLIGHT];
-    load_strided<32>(p.source + first * sizeof(Entry), sizeof(Entry), lane(), count, entries);
-    const Key before = Key(p.entry(greatest(first - 1, 0ll)) >> p.packing.index_bits);
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) keys[i] = Key(entries[i] >> p.packing.index_bits);
-    return vote(keys, before, [](Key own, Key previous) { return own != previous; });
-}
-
 KERNEL(mark_runs, Runs) {
     const i64 stop = p.shares.stop();
     u64 marks = 0;
     i64 last = -1;
     bool descended = false;
+    const bool marking = p.changes || p.nans;
     for (i64 first = p.shares.start(); first < stop; first += TILE) {
         const int count = least<i64>(TILE, stop - first), own_count = count - 32 * lane();
         const u32 valid = own_count >= 32 ? ALL_LANES : (1u << greatest(own_count, 0)) - 1;
         u32* own_word = p.words + first / 32 + lane();
-        u32 word = p.kind == BITMAP ? valid ? *own_word : 0 : p.changes && first + lane() == 0;
-        if (p.kind == SORTED_ENTRIES) word |= mark_entries(p, first, count);
-        for (i64 column = 0; column < p.columns && __any_sync(ALL_LANES, valid & ~word); column++)
+        u32 word = marking ? p.changes && first + lane() == 0 : valid ? *own_word : 0;
+        for (i64 column = 0; marking && column < p.columns && __any_sync(ALL_LANES, valid & ~word); column++)
             word |= mark_column(p, first, count, column, descended);
         word &= valid;
-        if (valid && p.kind != BITMAP) *own_word = word;
+        if (valid && marking) *own_word = word;
         marks += __popc(word);
         if (word) last = first + 32 * lane() + bit_length(word) - 1;
     }
     last = i64(~warp_least(~u64(last + 1))) - 1;
     if (lane() == 0) p.last_marks[p.shares.own()] = last;
-    if (__any_sync(ALL_LANES, descended) && lane() == 0) p.shares.status[2] = 1;
-    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(marks), 31));
+    if (__any_sync(ALL_LANES, descended) && lane() == 0) p.shares.report.words[2] = 1;
+    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(marks), 31), 3);
 }
 
 // Writes the groups that begin at `first` plus each of `marks` offsets.

@@ -2,11 +2,13 @@
 // Class c holds lengths up to 32 * 4^c.
 #include "shares.cuh"
 
+constexpr int CLASSES = 24;
+
 struct Segments {
-    Shares shares;  // of the rows; its spare status word is the first bad offset's position, inverted
+    Shares shares;  // of the rows; word 2 of its report is the first bad offset's position, inverted
     const i64* offsets;
     i64 items, k;
-    u64* class_rows;  // (class): counted by the first kernel; the second takes them as cursors
+    u64* class_rows;  // (class): the rest of the report in the first kernel, and cursors in the second
     i64* result_offsets;
     i64* listed;
 };
@@ -22,18 +24,18 @@ DEVICE u64 join_class(const Segments& p, i64 length) {
 
 KERNEL(measure_rows, Segments) {
     u64 results = 0;
-    if (grid_thread() == 0 && u64(p.offsets[0]) > u64(p.items)) atomicMax(&p.shares.status[2], ~0ull);
+    if (grid_thread() == 0 && u64(p.offsets[0]) > u64(p.items)) atomicMax(&p.shares.report.words[2], ~0ull);
     for (i64 row = p.shares.start() + lane(); row - lane() < p.shares.stop(); row += 32) {
         i64 length = 0;
         if (row < p.shares.stop()) {
             const i64 start = p.offsets[row], stop = p.offsets[row + 1];
-            if (stop < start || stop > p.items) atomicMax(&p.shares.status[2], ~u64(row + 1));
+            if (stop < start || stop > p.items) atomicMax(&p.shares.report.words[2], ~u64(row + 1));
             else if (start >= 0) length = stop - start;
         }
         join_class(p, length);
         results += least(length, p.k);
     }
-    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(results), 31));
+    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(results), 31), 3 + CLASSES);
 }
 
 KERNEL(list_rows, Segments) {

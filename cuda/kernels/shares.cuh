@@ -6,8 +6,8 @@
 constexpr int IN_FLIGHT = 8;  // rows of 32 items that a warp loads at once
 
 struct Shares {
+    Report report;     // word 1 gets the total; further ones are the kernel's own
     u64* before;       // one more than there are warps in the grid
-    u64* status;       // zero at first: the blocks that have finished, the total, and a word for the kernel's own use
     i64 length, size;  // the size is a multiple of 32 * IN_FLIGHT
 
     DEVICE i64 own() const { return grid_thread() / 32; }
@@ -16,10 +16,10 @@ struct Shares {
     DEVICE i64 stop() const { return least(start() + size, length); }
 
     // Every thread calls this at the end of the first kernel, lane 0 with its share's sum.
-    DEVICE void finish(u64 sum) const {
+    DEVICE void finish(u64 sum, int report_words) const {
         __shared__ u64 warp_sums[WARPS];
         if (lane() == 0) before[own()] = sum;
-        if (!is_last_block(status, gridDim.x)) return;
+        if (!report.is_complete()) return;
         const int each = (count() + THREADS - 1) / THREADS, first = threadIdx.x * each;
         const int last = least<int>(first + each, count());
         u64 own_sum = 0, total;
@@ -29,6 +29,7 @@ struct Shares {
             const u64 next = running + before[share];
             before[share] = running, running = next;
         }
-        if (threadIdx.x == 0) before[count()] = status[1] = total;
+        if (threadIdx.x == 0) before[count()] = report.words[1] = total;
+        report.send(report_words);
     }
 };

@@ -3,6 +3,7 @@
 // Splitters from a sorted random sample cut each row into leaves, `fan` ways at each level, and a
 // block sorts each leaf. An entry that repeats as a splitter gets a leaf to itself, which needs no
 // sorting. A leaf that is too long for shared memory is sorted in place, more slowly.
+// For unique and coalesce, the leaves also mark where the key changes.
 #include "block_sort.cuh"
 #include "entries.cuh"
 
@@ -19,6 +20,7 @@ struct Sort {
     i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`
     i64 blocks_per_row;
     i64 skip, keep;     // only slots `skip` to `keep` need to come out right
+    u32* words;         // if not null, gets a bit for each entry of the one row that begins a run of keys
     i64 to_items;       // the entries are whole keys, and come out as the items that they stand for
     const char* items;  // if not null, the one row is made from these, and `source` is not read
     i64 item_stride;
@@ -41,10 +43,18 @@ struct Sort {
     DEVICE i64 start(i64 row, i64 leaf) const {
         return leaf == 0 ? 0 : leaf == leaves ? length(row) : bounds[row * (leaves + 1) + leaf];
     }
+    DEVICE bool keys_differ(Entry a, Entry b) const { return (a ^ b) >> packing.index_bits; }
+    DEVICE const Entry* drawn(i64 row, i64 leaf) const { return sample + (row * leaves + leaf) * oversampling; }
+    // Entries with positions are cut inside a run only where the sample shows one, so each leaf knows how it begins.
+    DEVICE bool continues_run(i64 leaf) const {
+        return leaf && packing.index_bits && !keys_differ(drawn(0, leaf)[-1], *drawn(0, leaf));
+    }
     // The least entry that belongs in `leaf`.
     DEVICE Entry splitter(i64 row, i64 leaf) const {
         if (leaf == 0) return 0;
-        const Entry* at = sample + (row * leaves + leaf) * oversampling;
+        const Entry* at = drawn(row, leaf);
+        if (words && packing.index_bits)
+            return continues_run(leaf) ? *at : *at >> packing.index_bits << packing.index_bits;
         return *at + (leaf > 1 && *at == at[-oversampling] && *at != NO_ENTRY);
     }
 };
@@ -59,15 +69,31 @@ struct PartitionSpace {
     u16 staged_parts[CAPACITY];
 };
 
-// Also clears the cursors of all levels, which are fewer than the samples.
+// Sorts what the block has put into `space.entries`, each thread its own slots. One copy serves two kernels.
+__device__ __noinline__ void sort_staged(int count) {
+    SortSpace& space = shared<SortSpace>();
+    Entry own[SLOTS];
+    hold_entries(space.entries, count, own);
+    sort_held<false>(space, own, count, count);
+}
+
+// A sample that fits one block is sorted here. Also clears the cursors of all levels, and the marks.
 KERNEL(sample_rows, Sort) {
-    const i64 samples = p.leaves * p.oversampling;
-    for (i64 i = grid_thread(); i < p.rows * samples; i += grid_threads()) {
-        const i64 row = i / samples, length = p.length(row);
-        if (i < p.levels * p.rows * p.leaves) p.cursors[i] = 0;
-        const i64 at = random_below(i, length);
-        p.target[i] = p.items ? p.entry_of_item(at) : length ? p.source[row * p.stride + at] : 0;
+    for (i64 i = grid_thread(); i < p.levels * p.rows * p.leaves; i += grid_threads()) p.cursors[i] = 0;
+    for (i64 i = grid_thread(); p.words && 32 * i < p.stride; i += grid_threads()) p.words[i] = 0;
+    const i64 samples = p.leaves * p.oversampling, row = blockIdx.x / u32(p.blocks_per_row), length = p.length(row);
+    const bool sorts = samples <= CAPACITY;
+    Entry* target = p.target + row * samples;
+    Entry* staged = shared<SortSpace>().entries;
+#pragma unroll 4
+    for (i64 i = blockIdx.x % u32(p.blocks_per_row) * THREADS + threadIdx.x; i < samples;
+         i += p.blocks_per_row * THREADS) {
+        const i64 at = stratified_position(i, samples, length);
+        (sorts ? staged : target)[i] = p.items ? p.entry_of_item(at) : length ? p.source[row * p.stride + at] : 0;
     }
+    if (!sorts) return;
+    sort_staged(samples);
+    for (int i = threadIdx.x; i < samples; i += THREADS) target[i] = staged[i];
 }
 
 // Finds parts among a group's splitters. Equal-width bins leave only `depth` steps of a binary search.
@@ -110,9 +136,9 @@ struct Guide {
     }
 };
 
-// Calls `visit(row, first leaf, start, stop, guide)` for each piece of a group in this block's share of its row.
-template <typename Visit> DEVICE void for_each_group(const Sort& p, Visit visit) {
-    PartitionSpace& space = shared<PartitionSpace>();
+// Calls `visit(cursor, row, count, own, parts)` for each tile in this block's share of its row, and
+// `leave(cursor)` after the last tile of each group. The cursor is that of the part with this thread's number.
+template <typename Visit, typename Leave> DEVICE void for_each_tile(const Sort& p, Visit visit, Leave leave) {
     const i64 row = blockIdx.x / u32(p.blocks_per_row), length = p.length(row), group_leaves = p.fan * p.span;
     const i64 share = share_of(length, p.blocks_per_row, CAPACITY);
     i64 start = blockIdx.x % u32(p.blocks_per_row) * share;
@@ -126,27 +152,31 @@ template <typename Visit> DEVICE void for_each_group(const Sort& p, Visit visit)
     for (i64 leaf = group * group_leaves; start < stop; leaf += group_leaves) {
         const i64 piece_stop = least(stop, p.start(row, leaf + group_leaves));
         if (piece_stop <= start) continue;
-        visit(row, leaf, start, piece_stop, Guide(p, row, leaf));
+        const Guide guide(p, row, leaf);
+        u64* cursor = p.cursors + row * p.leaves + leaf + threadIdx.x * p.span;
+        for (; start < piece_stop; start += CAPACITY) {
+            const int count = least(i64(CAPACITY), piece_stop - start);
+            Entry own[SLOTS];
+            int parts[SLOTS];
+            p.hold(row, start, count, own);
+            guide.find_parts(own, parts);
+            visit(cursor, row, count, own, parts);
+        }
+        leave(cursor);
         start = piece_stop;
     }
 }
 
 KERNEL(count_parts, Sort) {
     PartitionSpace& space = shared<PartitionSpace>();
-    for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, const Guide& guide) {
-        for (; start < stop; start += CAPACITY) {
-            const int count = least(i64(CAPACITY), stop - start);
-            Entry own[SLOTS];
-            int parts[SLOTS];
-            p.hold(row, start, count, own);
-            guide.find_parts(own, parts);
+    auto count_tile = [&](u64*, i64, int count, const Entry(&)[SLOTS], const int (&parts)[SLOTS]) {
 #pragma unroll
-            for (int i = 0; i < SLOTS; i++)
-                if (i * THREADS + threadIdx.x < count) atomicAdd(&space.counts[parts[i]], 1u);
-        }
+        for (int i = 0; i < SLOTS; i++)
+            if (i * THREADS + threadIdx.x < count) atomicAdd(&space.counts[parts[i]], 1u);
+    };
+    for_each_tile(p, count_tile, [&](u64* cursor) {
         __syncthreads();
-        if (const u64 count = space.counts[threadIdx.x])
-            atomicAdd(&p.cursors[row * p.leaves + leaf + threadIdx.x * p.span], count);
+        if (const u64 count = space.counts[threadIdx.x]) atomicAdd(cursor, count);
     });
 }
 
@@ -167,48 +197,52 @@ KERNEL(place_parts, Sort) {
 // Entries are grouped by part in shared memory first, so that global writes are runs.
 KERNEL(scatter_parts, Sort) {
     PartitionSpace& space = shared<PartitionSpace>();
-    for_each_group(p, [&](i64 row, i64 leaf, i64 start, i64 stop, const Guide& guide) {
-        for (; start < stop; start += CAPACITY) {
-            const int count = least(i64(CAPACITY), stop - start);
-            Entry own[SLOTS];
-            int parts[SLOTS];
-            p.hold(row, start, count, own);
-            guide.find_parts(own, parts);
+    auto scatter_tile = [&](u64* cursor, i64 row, int count, const Entry(&own)[SLOTS], int (&parts)[SLOTS]) {
 #pragma unroll
-            for (int i = 0; i < SLOTS; i++)
-                if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
-            __syncthreads();
-            const u32 size = space.counts[threadIdx.x];
-            const u64 reserved =
-                size ? atomicAdd(&p.cursors[row * p.leaves + leaf + threadIdx.x * p.span], u64(size)) : 0;
-            u32 total;
-            const u32 first = space.counts[threadIdx.x] = block_exclusive_sum(size, space.warp_sums, total);
-            __syncthreads();
+        for (int i = 0; i < SLOTS; i++)
+            if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
+        __syncthreads();
+        const u32 size = space.counts[threadIdx.x];
+        const i64 reserved = size ? atomicAdd(cursor, u64(size)) : 0;
+        u32 total;
+        const u32 first = space.counts[threadIdx.x] = block_exclusive_sum(size, space.warp_sums, total);
+        __syncthreads();
 #pragma unroll
-            for (int i = 0; i < SLOTS; i++) {
-                if (i * THREADS + threadIdx.x >= count) continue;
-                const int slot = space.counts[parts[i] & 0xffff] + (parts[i] >> 16);
-                space.staged[slot] = own[i];
-                space.staged_parts[slot] = u16(parts[i]);
-            }
-            space.offsets[threadIdx.x] = row * p.stride + reserved - first;
-            __syncthreads();
-            space.counts[threadIdx.x] = 0;
-#pragma unroll
-            for (int i = 0; i < SLOTS; i++) {
-                const int slot = i * THREADS + threadIdx.x;
-                if (slot >= count) break;
-                // The counts are stale if the items are being written to.
-                p.target[least(space.offsets[space.staged_parts[slot]] + slot, p.rows * p.stride - 1)] =
-                    space.staged[slot];
-            }
-            __syncthreads();
+        for (int i = 0; i < SLOTS; i++) {
+            if (i * THREADS + threadIdx.x >= count) continue;
+            const int slot = space.counts[parts[i] & 0xffff] + (parts[i] >> 16);
+            space.staged[slot] = own[i];
+            space.staged_parts[slot] = u16(parts[i]);
         }
-    });
+        // The counts are stale if the items are being written to.
+        space.offsets[threadIdx.x] = row * p.stride + least(reserved, p.stride - size) - first;
+        __syncthreads();
+        space.counts[threadIdx.x] = 0;
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++) {
+            const int slot = i * THREADS + threadIdx.x;
+            if (slot < count)
+                (p.target + space.offsets[space.staged_parts[slot]] + threadIdx.x)[i * THREADS] = space.staged[slot];
+        }
+        __syncthreads();
+    };
+    for_each_tile(p, scatter_tile, [](u64*) {});
+}
+
+// Each warp votes on one aligned word, which a neighbouring leaf may share.
+template <typename Count> DEVICE void mark_leaf(const Sort& p, i64 leaf, i64 start, const Entry* sorted, Count count) {
+    const bool opens = start == 0 || !p.continues_run(leaf);
+    u32* word = p.words + start / 32 + warp();
+    for (Count slot = Count(threadIdx.x) - Count(start % 32); slot - lane() < count; slot += THREADS, word += WARPS) {
+        const bool begins =
+            slot > 0 ? slot < count && p.keys_differ(sorted[slot - 1], sorted[slot]) : slot == 0 && opens;
+        const u32 votes = __ballot_sync(ALL_LANES, begins);
+        if (lane() == 0 && votes) atomicOr(word, votes);
+    }
 }
 
 // In place, unless the only leaf is made from items.
-KERNEL_OF(ENTRY_BYTES < 16 ? 1536 : 1024, sort_leaves, Sort) {
+KERNEL_OF(ENTRY_BYTES < 16 && SLOTS == 8 ? 1536 : 1024, sort_leaves, Sort) {
     SortSpace& space = shared<SortSpace>();
     const i64 row = blockIdx.x / u32(p.leaves), leaf = blockIdx.x % u32(p.leaves);
     const i64 start = p.start(row, leaf), count = p.start(row, leaf + 1) - start;
@@ -217,16 +251,62 @@ KERNEL_OF(ENTRY_BYTES < 16 ? 1536 : 1024, sort_leaves, Sort) {
     const bool first = leaf == 0, last = leaf + 1 == p.leaves;
     const Entry low = p.splitter(row, leaf), high = last ? NO_ENTRY : p.splitter(row, leaf + 1) - 1;
     auto finished = [&](Entry entry) { return p.to_items ? Entry(p.packing.order.canonical_item(Key(entry))) : entry; };
-    if (low == high && !p.to_items) return;
     if (low == high || count > CAPACITY) {
         if (low != high) bitonic_sort(entries, count);
-        for (i64 slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = finished(entries[slot]);
+        if (p.words) mark_leaf(p, leaf, start, entries, low == high ? 1 : count);
+        __syncthreads();
+        for (i64 slot = threadIdx.x; p.to_items && slot < count; slot += THREADS)
+            entries[slot] = finished(entries[slot]);
         return;
     }
     Entry own[SLOTS];
     p.hold(row, start, count, own);
     sort_held<false>(space, own, count, count, first || last ? NO_ENTRY : low, first || last ? 0 : high);
     for (int slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = finished(space.entries[slot]);
+    if (p.words) mark_leaf(p, leaf, start, space.entries, int(count));
+}
+
+struct Few {
+    const char* items;
+    i64 stride, count;
+    Packing packing;
+    u64* total;  // on the host
+    // Outputs with room for `count` groups; any may be null.
+    Item* values;
+    i64 *index, *inverse, *counts, *starts;
+    Entry* sorted;
+};
+
+// All of unique in one launch, for up to CAPACITY items.
+KERNEL_OF(512, group_few, Few) {
+    SortSpace& space = shared<SortSpace>();
+    const int count = p.count, each = (count + THREADS - 1) / THREADS;
+#pragma unroll 8
+    for (int i = threadIdx.x; i < count; i += THREADS)
+        space.entries[i] =
+            p.packing.entry(p.packing.order.key(*reinterpret_cast<const Item*>(p.items + i * p.stride)), i);
+    sort_staged(count);
+    const int first = least<int>(threadIdx.x * each, count), stop = least(first + each, count);
+    u32 marks = 0, groups;
+    for (int slot = first; slot < stop; slot++)
+        marks |= u32(slot == 0 || (space.entries[slot - 1] ^ space.entries[slot]) >> p.packing.index_bits)
+                 << (slot - first);
+    int group = block_exclusive_sum<u32>(__popc(marks), space.warp_sums, groups);
+    u16* starts = space.bin_starts;
+    for (int slot = first; slot < stop; slot++) {
+        if (marks >> (slot - first) & 1) starts[group++] = slot;
+        if (p.inverse) p.inverse[p.packing.position(space.entries[slot], count)] = group - 1;
+        if (p.sorted) p.sorted[slot] = space.entries[slot];
+    }
+    if (threadIdx.x == 0) *p.total = groups, starts[groups] = count;
+    __syncthreads();
+    for (group = threadIdx.x; group < groups; group += THREADS) {
+        const Entry entry = space.entries[starts[group]];
+        if (p.values) p.values[group] = p.packing.order.canonical_item(p.packing.key(entry));
+        if (p.index) p.index[group] = p.packing.position(entry, count);
+        if (p.counts) p.counts[group] = starts[group + 1] - starts[group];
+    }
+    for (group = threadIdx.x; p.starts && group <= groups; group += THREADS) p.starts[group] = starts[group];
 }
 
 // For inverting a permutation: entries are (position, group), with the positions' bits from

@@ -9,6 +9,7 @@ constexpr int IN_FLIGHT = 8, PROBED = 4;
 constexpr int CACHE_SLOTS = 4096, CACHE_PROBES = 3;
 constexpr int MOST_PROBES = 128;
 constexpr u32 NO_SLOT = ~0u;
+enum ReportWord { KEYS = 1, GAVE_UP, OUTLIERS, REPORT_WORDS };
 
 struct Table {
     const char* source;
@@ -19,7 +20,7 @@ struct Table {
     // (slot), with one more for TOP_KEY. Keys and firsts are stored inverted, so that all start as zero.
     Key* keys;
     u64 *slot_counts, *slot_firsts;  // either may be null
-    u64* status;                     // the number of keys, whether the table gave up, and a count of outliers
+    Report report;
     i64 room;
     Item* distinct;  // an item for each key, in any order
     const Key* sorted;
@@ -53,7 +54,7 @@ struct Table {
                 if (offset(sought[i]) < u64(size) && sought[i] != TOP_KEY) slots[i] = offset(sought[i]);
         }
         for (int probes = 0; pending; probes++) {
-            if (probes == MOST_PROBES) return status[1] = 1, false;
+            if (probes == MOST_PROBES) return report.words[GAVE_UP] = 1, false;
             Key seen[Count];
 #pragma unroll
             for (int i = 0; i < Count; i++) seen[i] = pending >> i & 1 ? keys[slots[i]] : stored(sought[i]);
@@ -70,8 +71,8 @@ struct Table {
             }
         }
         if (!fresh) return true;
-        u64 number = atomicAdd(&status[0], u64(__popc(fresh)));
-        if (number + __popc(fresh) > u64(room)) return status[1] = 1, false;
+        u64 number = atomicAdd(&report.words[KEYS], u64(__popc(fresh)));
+        if (number + __popc(fresh) > u64(room)) return report.words[GAVE_UP] = 1, false;
 #pragma unroll
         for (int i = 0; i < Count; i++)
             if (fresh >> i & 1) distinct[number++] = order.item(sought[i]);
@@ -153,7 +154,8 @@ KERNEL_OF(1536, count_offsets, Table) {
             if (p.item_slots) noted[32 * i] = CACHE_SLOTS + 1 + offset;
         }
         // Many outliers would queue at a few global counters, so then the general kernel takes over.
-        if (outliers && atomicAdd(&p.status[2], 1ull) > u64(p.length >> 12) + 1024) return p.status[1] = 1, false;
+        if (outliers && atomicAdd(&p.report.words[OUTLIERS], 1ull) > u64(p.length >> 12) + 1024)
+            return p.report.words[GAVE_UP] = 1, false;
         for (; outliers; outliers &= outliers - 1) {
             const int at = 32 * (__ffs(outliers) - 1);
             const u32 slot = add_key(p, p.key_at(first + lane() + at), 1, own + at);
@@ -165,6 +167,7 @@ KERNEL_OF(1536, count_offsets, Table) {
     for (int line = threadIdx.x; line < CACHE_SLOTS; line += THREADS)
         if (cache.counts[line])
             add_key(p, Key(p.lowest) + (Key(line) << KEY_PADDING), cache.counts[line], cache.firsts[line]);
+    p.report.finish(REPORT_WORDS);
 }
 
 template <bool Tallies> DEVICE void fill(const Table& p) {
@@ -186,7 +189,10 @@ template <bool Tallies> DEVICE void fill(const Table& p) {
     });
 }
 
-KERNEL_OF(1536, fill_table, Table) { fill<false>(p); }
+KERNEL_OF(1536, fill_table, Table) {
+    fill<false>(p);
+    p.report.finish(REPORT_WORDS);
+}
 
 KERNEL_OF(1536, fill_and_tally, Table) {
     const Cache& cache = shared<Cache>();
@@ -195,6 +201,7 @@ KERNEL_OF(1536, fill_and_tally, Table) {
     __syncthreads();
     for (int line = threadIdx.x; line < CACHE_SLOTS; line += THREADS)
         if (cache.counts[line]) add_to_slot(p, cache.slots[line], cache.counts[line], cache.firsts[line]);
+    p.report.finish(REPORT_WORDS);
 }
 
 KERNEL(write_groups, Table) {
@@ -255,9 +262,9 @@ KERNEL(look_up_in_bitmap, Table) {
 // Draws `groups` keys into `index`, one from each equal stretch, and after them whether each differs
 // from the key before it.
 KERNEL(draw_keys, Table) {
-    const i64 draw = grid_thread(), stretch = p.length / p.groups;
+    const i64 draw = grid_thread();
     if (draw >= p.groups) return;
-    const i64 at = draw * stretch + least(draw, p.length % p.groups) + random_below(draw, stretch);
+    const i64 at = stratified_position(draw, p.groups, p.length);
     p.index[draw] = p.key_at(at) >> KEY_PADDING;
     reinterpret_cast<u8*>(p.index + p.groups)[draw] = p.key_at(at) != p.key_at(greatest(at - 1, 0ll));
 }

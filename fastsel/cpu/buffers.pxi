@@ -26,8 +26,11 @@ cdef Layout array_layout(cnp.ndarray array, int axis) noexcept:
 
 
 cdef HostView host_view(cnp.ndarray array, int axis):
-    """A read-only view that is valid while the caller keeps `array` alive."""
-    cdef Layout layout = array_layout(array, axis)
+    return view_of(array_layout(array, axis))
+
+
+cdef HostView view_of(Layout layout):
+    """A read-only view that is valid while the caller keeps the array alive."""
     cdef cnp.npy_intp[4] shape = [layout.outer, layout.length, layout.inner, layout.width]
     cdef cnp.npy_intp[4] strides = [layout.outer_stride, layout.stride, layout.inner_stride, 1]
     return PyArray_New(cnp.ndarray, 4, shape, cnp.NPY_UINT8, strides, layout.data, 0, 0, NULL)

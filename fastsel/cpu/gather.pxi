@@ -66,3 +66,22 @@ def put_numbers(int64_t[::1] out, const int64_t[::1] index, int64_t first, Py_ss
     job.index, job.out, job.first = &index[0], &out[0], first
     job.shares = cut_shares(len(index), 2, allowed_threads(threads))
     for_shares(<Task>number_share, &job, &job.shares)
+
+
+cdef void copy_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
+    cdef Py_ssize_t start = share * job.shares.size, count = share_stop(&job.shares, share) - start
+    cdef rank_t* out = <rank_t*>job.out + start
+    cdef const rank_t* items = read_items(&job.source, job.first + start, count, out)
+    if items != out:
+        memcpy(out, items, count * sizeof(rank_t))
+
+
+def copy_flat(cnp.ndarray source not None, int64_t first, cnp.ndarray out not None, Py_ssize_t threads):
+    cdef Gather job
+    job.source, job.out, job.first = flat_layout(source), out.data, first
+    job.shares = cut_shares(len(out), 0.1 * job.source.width, allowed_threads(threads), 1)
+    for_shares(
+        by_width(job.source.width, <void*>copy_share[int8_t], <void*>copy_share[int16_t], <void*>copy_share[int32_t],
+                 <void*>copy_share[int64_t]),
+        &job, &job.shares,
+    )

@@ -15,8 +15,12 @@ from .structs cimport Layout, Order, SerialFunctions
 
 import numpy as np
 
+from .._divider import divider
+from .._keys import ELEMENTS
+
 cnp.import_array()
 
+include "../dimensions.pxi"
 include "threads.pxi"
 include "buffers.pxi"
 include "keys.pxi"

@@ -11,7 +11,7 @@ cdef enum:
     PACKED_BATCH = 128  # short enough for the processor to read several columns at once
 
 cdef struct Packing:
-    const Digit* digits
+    Digit* digits
     Py_ssize_t count
     Layout keys
     uint64_t cells
@@ -26,18 +26,34 @@ cdef inline Digit counting_digit(Layout column, const Order* order, uint64_t rad
     return Digit(column, order[0], order.shift, span, ~<uint64_t>0, radix, 0, 0, 0)
 
 
-cdef cnp.ndarray read_digits(Packing* job, digits, int threads):
-    job.count = len(digits)
-    job.shares = cut_shares(flat_size(&job.keys), 0.5 + 0.5 * job.count, threads)
+cdef inline Order ascending_order(cnp.ndarray array) except *:
+    return read_order(ELEMENTS[array.descr].ascending)
+
+
+cdef cnp.ndarray read_digits(Packing* job, columns, tuple sizes, int threads):
+    """Of a list of Digits or, given `sizes`, of coordinates as `flatten` takes them."""
+    job.count = len(columns if sizes is None else sizes)
+    job.shares = cut_shares(flat_size(&job.keys), 0.3 + 0.3 * job.count, threads)
     cdef cnp.ndarray storage = new_array(job.count * sizeof(Digit) + job.shares.count * sizeof(int64_t), 1)
-    cdef Digit* digit = <Digit*>storage.data
-    job.digits, job.first_bad = digit, <int64_t*>(digit + job.count)
-    for given in digits:
-        digit.column, digit.order = flat_layout(given.column), read_order(given.key)
-        digit.least = rank_of_key(given.least, digit.column.width)
-        digit.span, digit.dropped, digit.mask, digit.radix = given.span, given.dropped, given.mask, given.radix
-        digit.reciprocal, digit.shift = given.divider()
-        digit += 1
+    cdef Digit* digits = <Digit*>storage.data
+    cdef Digit* digit
+    cdef Layout matrix = job.keys
+    cdef Order order
+    cdef Py_ssize_t place
+    job.digits, job.first_bad = digits, <int64_t*>(digits + job.count)
+    if type(columns) is not list:
+        matrix, order = view_layout(host_view(columns, 1)), ascending_order(columns)
+    for place in range(job.count):
+        digit = digits + place
+        if sizes is None:
+            column, key, least, digit.span, digit.radix, digit.dropped, digit.mask = <tuple>columns[place]
+            digit.column, digit.order = flat_layout(column), read_order(key)
+            digit.least = rank_of_key(least, digit.column.width)
+        elif type(columns) is list:
+            order = ascending_order(columns[place])
+            digit[0] = counting_digit(flat_layout(columns[place]), &order, sizes[place])
+        else:
+            digit[0] = counting_digit(column_layout(&matrix, place), &order, sizes[place])
     return storage
 
 
@@ -104,33 +120,16 @@ cdef void pack_share(const Packing* job, Py_ssize_t share, void* buffer) noexcep
         start += count
 
 
-def pack(digits, cnp.ndarray keys not None, bint checked, Py_ssize_t threads):
+cpdef Py_ssize_t flatten(columns, tuple sizes, cnp.ndarray keys, Py_ssize_t threads) except -2:
     cdef Packing job
-    job.keys = flat_layout(keys)
-    _storage = read_digits(&job, digits, allowed_threads(threads))
+    job.keys = array_line(keys)
+    _storage = read_digits(&job, columns, sizes, allowed_threads(threads))
     for_shares(<Task>pack_share, &job, &job.shares)
-    return least_bad(&job) if checked else -1
+    return least_bad(&job)
 
 
-def flatten_if_plain(cnp.ndarray indices not None, tuple sizes, key, Py_ssize_t threads):
-    """Of an (ndim, nnz) integer array. None if the front must convert it, or has an error to report."""
-    cdef Digit[16] digits
-    cdef int64_t[64] first_bad
-    cdef Py_ssize_t dim, count = indices.shape[1]
-    if not 0 < len(sizes) == indices.shape[0] <= 16 or 0 in sizes or not count or not cnp.PyArray_ISBEHAVED_RO(indices):
-        return None
-    cdef Packing job
-    cdef Layout entries = view_layout(host_view(indices, 1))
-    cdef Order order = read_order(key)
-    for dim in range(entries.inner):
-        digits[dim] = counting_digit(column_layout(&entries, dim), &order, sizes[dim])
-    job.shares = cut_shares(count, 0.5 + 0.5 * entries.inner, allowed_threads(threads), 1)
-    if job.shares.count > 64:
-        return None
-    cdef cnp.ndarray flat = new_array(count, 8)
-    job.digits, job.count, job.keys, job.first_bad = digits, entries.inner, array_line(flat), first_bad
-    for_shares(<Task>pack_share, &job, &job.shares)
-    return flat if least_bad(&job) < 0 else None
+def pack(list digits, cnp.ndarray keys not None, Py_ssize_t threads):
+    flatten(digits, None, keys, threads)
 
 
 cdef inline void split_digit(
@@ -186,13 +185,21 @@ cdef void unpack_share(const Packing* job, Py_ssize_t share, rank_t* buffer) noe
         start += count
 
 
-def unpack(digits, cnp.ndarray keys not None, uint64_t cells, bint checked, Py_ssize_t threads):
+def unflatten(cnp.ndarray keys not None, tuple sizes, columns, bint checked, Py_ssize_t threads):
     cdef Packing job
-    job.keys, job.cells, job.unsigned_keys = flat_layout(keys), cells, cnp.PyArray_ISUNSIGNED(keys)
-    _storage = read_digits(&job, digits, allowed_threads(threads))
+    cdef Py_ssize_t place
+    job.keys, job.cells, job.unsigned_keys = flat_layout(keys), 1, cnp.PyArray_ISUNSIGNED(keys)
+    _storage = read_digits(&job, columns, sizes, allowed_threads(threads))
+    for place in range(job.count):
+        job.digits[place].reciprocal, job.digits[place].shift = divider(job.digits[place].radix)
+        job.cells *= job.digits[place].radix
     for_shares(
         by_width(job.keys.width, <void*>unpack_share[int8_t], <void*>unpack_share[int16_t],
                  <void*>unpack_share[int32_t], <void*>unpack_share[int64_t]),
         &job, &job.shares,
     )
     return least_bad(&job) if checked else -1
+
+
+def unpack(list digits, cnp.ndarray keys not None, Py_ssize_t threads):
+    unflatten(keys, None, digits, False, threads)

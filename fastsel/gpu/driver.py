@@ -12,8 +12,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from . import _launch
-
 _NEEDS_DRIVER = "fastsel's GPU back end needs an NVIDIA GPU and a driver for CUDA 12 or later"
 try:
     import pycuda.compiler
@@ -33,12 +31,13 @@ except (pycuda.driver.Error, OSError, AttributeError) as error:
 _OUT_OF_MEMORY = 2
 _POINTER_CONTEXT, _POINTER_DEVICE = 1, 9
 _MAX_DYNAMIC_SHARED = 8
+_PORTABLE_AND_MAPPED = 3
 _POOL_RELEASE_THRESHOLD = 4
 # Scratch that stays in the pool between calls; getting it from the driver again takes milliseconds.
 _POOL_KEEPS_BYTES = 256 << 20
 
 
-def _check(status: int) -> None:
+def check(status: int) -> None:
     if status == _OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory")
     if status:
@@ -47,14 +46,9 @@ def _check(status: int) -> None:
         raise RuntimeError(f"CUDA error {status}: {(text.value or b'unknown').decode()}")
 
 
-def _address(function: Any) -> int:
-    return cast(function, c_void_p).value or 0
-
-
-_launch.bind(
-    _address(_cuda.cuCtxPushCurrent_v2), _address(_cuda.cuCtxPopCurrent_v2), _address(_cuda.cuLaunchKernel), _check
-)
-launch, push_context, pop_context = _launch.launch, _launch.push_context, _launch.pop_context
+def function_address(name: str) -> int:
+    """For the calls that every operation makes, which `_kernels` calls directly."""
+    return cast(getattr(_cuda, name), c_void_p).value or 0
 
 
 class Device:
@@ -72,17 +66,17 @@ class Device:
     def primary_context(self) -> int:
         """The context that PyTorch, CuPy and JAX use. It is retained for the life of the process."""
         context = c_void_p()
-        _check(_cuda.cuDevicePrimaryCtxRetain(byref(context), self.ordinal))
+        check(_cuda.cuDevicePrimaryCtxRetain(byref(context), self.ordinal))
         return context.value or 0
 
     @cached_property
-    def pool(self) -> c_void_p:
+    def pool(self) -> int:
         # CUmemPoolProps: pinned allocations, no export handles, located on this device.
         properties = (c_int * 22)(1, 0, 1, self.ordinal)
         pool = c_void_p()
-        _check(_cuda.cuMemPoolCreate(byref(pool), properties))
-        _check(_cuda.cuMemPoolSetAttribute(pool, _POOL_RELEASE_THRESHOLD, byref(c_uint64(_POOL_KEEPS_BYTES))))
-        return pool
+        check(_cuda.cuMemPoolCreate(byref(pool), properties))
+        check(_cuda.cuMemPoolSetAttribute(pool, _POOL_RELEASE_THRESHOLD, byref(c_uint64(_POOL_KEEPS_BYTES))))
+        return pool.value or 0
 
 
 get_device = cache(Device)
@@ -93,7 +87,7 @@ def current_ordinal() -> int:
     context, ordinal = c_void_p(), c_int()
     _cuda.cuCtxGetCurrent(byref(context))
     if context.value:
-        _check(_cuda.cuCtxGetDevice(byref(ordinal)))
+        check(_cuda.cuCtxGetDevice(byref(ordinal)))
     return ordinal.value
 
 
@@ -102,14 +96,14 @@ def locate(pointer: int) -> tuple[int, int | None]:
     if not pointer:
         return current_ordinal(), None
     ordinal, context = c_int(), c_void_p()
-    _check(_cuda.cuPointerGetAttribute(byref(ordinal), _POINTER_DEVICE, c_uint64(pointer)))
+    check(_cuda.cuPointerGetAttribute(byref(ordinal), _POINTER_DEVICE, c_uint64(pointer)))
     _cuda.cuPointerGetAttribute(byref(context), _POINTER_CONTEXT, c_uint64(pointer))
     return ordinal.value, context.value
 
 
 def allocate(size: int) -> int:
     pointer = c_uint64()
-    _check(_cuda.cuMemAlloc_v2(byref(pointer), c_size_t(size)))
+    check(_cuda.cuMemAlloc_v2(byref(pointer), c_size_t(size)))
     return pointer.value
 
 
@@ -118,29 +112,14 @@ def free(pointer: int) -> None:
     _cuda.cuMemFree_v2(c_uint64(pointer))
 
 
-def allocate_on_stream(device: Device, size: int, stream: int) -> int:
-    pointer = c_uint64()
-    _check(_cuda.cuMemAllocFromPoolAsync(byref(pointer), c_size_t(size), device.pool, c_void_p(stream)))
-    return pointer.value
-
-
-def free_on_stream(pointer: int, context: int, stream: int) -> None:
-    if not _cuda.cuCtxPushCurrent_v2(c_void_p(context)):
-        _cuda.cuMemFreeAsync(c_uint64(pointer), c_void_p(stream))
-        pop_context()
-
-
-def copy(target: int, source: int, size: int, stream: int) -> None:
-    """In any direction between host and device."""
-    _check(_cuda.cuMemcpyAsync(c_uint64(target), c_uint64(source), c_size_t(size), c_void_p(stream)))
-
-
-def fill(pointer: int, byte: int, size: int, stream: int) -> None:
-    _check(_cuda.cuMemsetD8Async(c_uint64(pointer), byte, c_size_t(size), c_void_p(stream)))
-
-
-def synchronize(stream: int) -> None:
-    _check(_cuda.cuStreamSynchronize(c_void_p(stream)))
+def allocate_pinned(device: Device, size: int) -> int:
+    """Host memory that kernels in any context can write. It is kept for the life of the process."""
+    pointer = c_void_p()
+    check(_cuda.cuCtxPushCurrent_v2(c_void_p(device.primary_context)))
+    status = _cuda.cuMemHostAlloc(byref(pointer), c_size_t(size), _PORTABLE_AND_MAPPED)
+    _cuda.cuCtxPopCurrent_v2(None)
+    check(status)
+    return pointer.value or 0
 
 
 def compile_source(source: str, options: list[str], architecture: str, include: Path) -> bytes:
@@ -154,12 +133,12 @@ def compile_source(source: str, options: list[str], architecture: str, include: 
 def load_library(image: bytes) -> Any:
     """Its kernels run in any context. `image` must stay alive."""
     library = c_void_p()
-    _check(_cuda.cuLibraryLoadData(byref(library), image, None, None, 0, None, None, 0))
+    check(_cuda.cuLibraryLoadData(byref(library), image, None, None, 0, None, None, 0))
     return library
 
 
 def find_kernel(library: Any, name: str, device: Device, shared_bytes: int) -> int:
     kernel = c_void_p()
-    _check(_cuda.cuLibraryGetKernel(byref(kernel), library, name.encode()))
-    _check(_cuda.cuKernelSetAttribute(_MAX_DYNAMIC_SHARED, shared_bytes, kernel, device.ordinal))
+    check(_cuda.cuLibraryGetKernel(byref(kernel), library, name.encode()))
+    check(_cuda.cuKernelSetAttribute(_MAX_DYNAMIC_SHARED, shared_bytes, kernel, device.ordinal))
     return kernel.value or 0

@@ -5,9 +5,9 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import platformdirs
 
@@ -17,8 +17,9 @@ SOURCES = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.
 _DIGEST_BYTES = 32
 
 
-class Module(NamedTuple):
-    """One source file with one set of compile-time constants."""
+@dataclass(frozen=True, eq=False)
+class Module:
+    """One source file with one set of compile-time constants. `module` makes each once, so it hashes by identity."""
 
     source: str
     threads: int
@@ -33,10 +34,6 @@ class Module(NamedTuple):
 @cache
 def module(source: str, threads: int, shared_bytes: int = 0, **constants: int) -> Module:
     return Module(source, threads, shared_bytes, tuple(constants.items()))
-
-
-def copy_module(item_bytes: int) -> Module:
-    return module("copy", 256, ITEM_BYTES=item_bytes)
 
 
 def cache_directory() -> Path:

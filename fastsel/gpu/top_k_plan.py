@@ -1,10 +1,11 @@
 """From a layout and k to a GPU algorithm and its launch shape."""
 
+from functools import lru_cache
 from math import ceil, expm1, sqrt
 from typing import NamedTuple
 
-from .arguments import SLOTS, entry_bytes_for, sort_space_bytes
 from .modules import Module, module
+from .variants import SLOTS, entry_bytes_for, sort_space_bytes
 
 # Insertion costs a thread k steps an item, and the entries must fit its registers.
 _MOST_THREAD_K = 16
@@ -26,7 +27,7 @@ _BLOCK_SIGMAS, _GRID_SIGMAS = 3.5, 5.5
 
 
 class Plan(NamedTuple):
-    kernel: str  # "thread", "warp", "block" or "grid"
+    kernel: str
     module: Module
     blocks: int
     sample_rounds: int = 0
@@ -68,17 +69,17 @@ def _plan_block(
     rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool, shortest: int
 ) -> Plan:
     if not limited or n <= max(1.5 * k, threads):
-        return Plan("block", variant, rows)
+        return Plan("top_k_block", variant, rows)
     if (n * width <= _FOLDED_ROW_BYTES or 64 * k <= threads) and k <= 0.7 * min(threads, n * width // 16):
-        return Plan("block", variant, rows, sample_rounds=0, sample_rank=k)
+        return Plan("top_k_block", variant, rows, sample_rounds=0, sample_rank=k)
     # The smallest sample after which little more than k items, or few at all, are likely to pass.
-    plan = Plan("block", variant, rows)
+    plan = Plan("top_k_block", variant, rows)
     for rounds in (1, 2, 4, 8, 16):
         drawn = rounds * threads * 16 // width
         rank = _sample_rank(k * drawn / shortest, _BLOCK_SIGMAS, threads)
         if not rank or drawn > shortest or (rounds > 1 and 8 * drawn > n):
             break
-        plan = Plan("block", variant, rows, rounds, rank)
+        plan = Plan("top_k_block", variant, rows, rounds, rank)
         if rank * n / drawn <= 1.2 * k + 2 * threads:
             break
     return plan
@@ -97,9 +98,10 @@ def _plan_grid(
             slots = min(n, max(k, ceil(n * (1 - (1 - most_minima / threads) ** (1 / rounds)))))
     tiles = ceil(n * width / (64 * threads))
     blocks_per_row = max(1, min(tiles, 8 * multiprocessors // rows))
-    return Plan("grid", variant, rows * blocks_per_row, rounds * bool(rank), rank, blocks_per_row, slots)
+    return Plan("filter_candidates", variant, rows * blocks_per_row, rounds * bool(rank), rank, blocks_per_row, slots)
 
 
+@lru_cache(1024)
 def plan_top_k(
     rows: int,
     n: int,
@@ -121,9 +123,9 @@ def plan_top_k(
     free = method in ("auto", "select")
     by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 128))
     if method == "thread" or (free and k <= _MOST_THREAD_K and by_thread):
-        return Plan("thread", short_module(_power_of_two(k), n, width), ceil(rows / 128))
+        return Plan("top_k_thread", short_module(_power_of_two(k), n, width), ceil(rows / 128))
     if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else 64)):
-        return Plan("warp", short_module(_power_of_two(n / 32), n, width), ceil(rows / 4))
+        return Plan("top_k_warp", short_module(_power_of_two(n / 32), n, width), ceil(rows / 4))
 
     limited = method != "sort"
     most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)

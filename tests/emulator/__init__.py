@@ -17,6 +17,7 @@ import fastsel.gpu
 _libc = ctypes.CDLL(None)
 _libc.memalign.restype = ctypes.c_void_p
 _one_launch = threading.Lock()
+_kernels = []
 
 
 def install():
@@ -27,7 +28,7 @@ class Device:
     name = architecture = "emulator"
     multiprocessors = 2
     shared_bytes = 227 << 10
-    primary_context = None
+    primary_context = pool = 0
 
     def __init__(self, ordinal):
         self.ordinal = ordinal
@@ -44,11 +45,8 @@ def locate(pointer):
     return 0, None
 
 
-def push_context(*arguments):
-    pass
-
-
-pop_context = synchronize = push_context
+def check(status):
+    raise MemoryError("the GPU is out of memory") if status == 2 else RuntimeError(f"CUDA error {status}")
 
 
 def allocate(size):
@@ -59,23 +57,12 @@ def allocate(size):
     return pointer
 
 
-def allocate_on_stream(device, size, stream):
+def allocate_pinned(device, size):
     return allocate(size)
 
 
 def free(pointer, *arguments):
     _libc.free(ctypes.c_void_p(pointer))
-
-
-free_on_stream = free
-
-
-def copy(target, source, size, stream):
-    ctypes.memmove(target, source, size)
-
-
-def fill(pointer, byte, size, stream):
-    ctypes.memset(pointer, byte, size)
 
 
 def compile_source(source, options, architecture, include):
@@ -95,11 +82,47 @@ def load_library(image):
 
 
 def find_kernel(library, name, device, shared_bytes):
-    return library.run_grid, getattr(library, name)
+    _kernels.append((library.run_grid, getattr(library, name)))
+    return len(_kernels)
 
 
-def launch(kernel, blocks, threads, shared_bytes, stream, argument):
-    assert 0 < blocks < 1 << 31
-    run_grid, function = kernel
+def _launch(kernel, blocks, _y, _z, threads, _thread_y, _thread_z, shared_bytes, stream, arguments, _extra):
+    assert blocks % 2**32 > 0
+    run_grid, function = _kernels[kernel - 1]
     with _one_launch:
-        run_grid(function, blocks, argument)
+        run_grid(function, blocks % 2**32, ctypes.c_void_p.from_address(arguments))
+
+
+def _allocate_from_pool(result, size, pool, stream):
+    ctypes.c_uint64.from_address(result).value = allocate(size)
+
+
+_FUNCTIONS = {
+    "cuCtxPushCurrent_v2": lambda context: None,
+    "cuCtxPopCurrent_v2": lambda context: None,
+    "cuStreamSynchronize": lambda stream: None,
+    "cuMemAllocFromPoolAsync": _allocate_from_pool,
+    "cuMemFreeAsync": lambda pointer, stream: free(pointer),
+    "cuMemcpyAsync": lambda target, source, size, stream: ctypes.memmove(target, source, size),
+    "cuMemsetD8Async": lambda pointer, byte, size, stream: ctypes.memset(pointer, byte % 256, size),
+    "cuLaunchKernel": _launch,
+}
+
+
+@functools.cache
+def _callback(name):
+    function = _FUNCTIONS[name]
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * function.__code__.co_argcount)
+    def with_status(*arguments):
+        try:
+            function(*arguments)
+        except Exception as error:
+            return 2 if isinstance(error, MemoryError) else 1
+        return 0
+
+    return with_status
+
+
+def function_address(name):
+    return ctypes.cast(_callback(name), ctypes.c_void_p).value

@@ -142,24 +142,44 @@ cdef int top_k_of_view(HostView source, TopK* job, Algorithm algorithm, int thre
     return run_top_k(job, <int64_t*>NULL)
 
 
-cpdef top_k(
+cdef inline Layout folded_layout(cnp.ndarray array, int axis, const Dim* outer, const Dim* inner, int number) noexcept:
+    return Layout(
+        array.data, outer.size, array.shape[axis], inner.size, outer.strides[number], array.strides[axis],
+        inner.strides[number], cnp.PyArray_ITEMSIZE(array),
+    )
+
+
+cpdef bint top_k(
     cnp.ndarray source, cnp.ndarray mask, cnp.ndarray values, cnp.ndarray indices,
     int axis, key, bint ordered, str method, Py_ssize_t threads,
-):
+) except -1:
+    cdef Dim[MOST_DIMS] dims
+    cdef Dim outer, inner
+    cdef int dim
+    for dim in range(source.ndim):
+        dims[dim].size = source.shape[dim]
+        dims[dim].strides[:] = [
+            source.strides[dim], values.strides[dim], indices.strides[dim], 0 if mask is None else mask.strides[dim]
+        ]
+    if not fold_dims(dims, source.ndim, axis, &outer, &inner):
+        return False
     cdef TopK job
     memset(&job, 0, sizeof(TopK))
     if mask is not None:
-        job.mask = view_layout(host_view(mask, axis))
-    job.values, job.indices = array_layout(values, axis), array_layout(indices, axis)
+        job.mask = view_layout(view_of(folded_layout(mask, axis, &outer, &inner, 3)))
+    job.values, job.indices = folded_layout(values, axis, &outer, &inner, 1), folded_layout(indices, axis, &outer, &inner, 2)
     job.order, job.k, job.ordered = read_order(key), job.values.length, ordered
-    top_k_of_view(host_view(source, axis), &job, ALGORITHMS[method], allowed_threads(threads))
+    top_k_of_view(
+        view_of(folded_layout(source, axis, &outer, &inner, 0)), &job, ALGORITHMS[method], allowed_threads(threads)
+    )
+    return True
 
 
 def top_k_if_plain(cnp.ndarray source not None, k, axis, key, bint ordered, str method, Py_ssize_t threads):
     """Allocates and returns (values, indices), or None if the front must check or reshape anything first."""
-    cdef cnp.npy_intp[2] shape
+    cdef cnp.npy_intp[MOST_DIMS] shape
     cdef int ndim = source.ndim
-    if ndim > 2 or type(axis) is not int or not -ndim <= axis < ndim or not cnp.PyArray_ISBEHAVED_RO(source):
+    if type(axis) is not int or not -ndim <= axis < ndim or not cnp.PyArray_ISBEHAVED_RO(source):
         return None
     cdef int dim = axis + ndim * (axis < 0)
     if not 0 < k <= source.shape[dim] or cnp.PyArray_SIZE(source) == 0:
@@ -167,5 +187,4 @@ def top_k_if_plain(cnp.ndarray source not None, k, axis, key, bint ordered, str 
     memcpy(shape, source.shape, ndim * sizeof(cnp.npy_intp))
     shape[dim] = k
     values, indices = empty_like_items(source, ndim, shape), cnp.PyArray_EMPTY(ndim, shape, cnp.NPY_INT64, 0)
-    top_k(source, None, values, indices, dim, key, ordered, method, threads)
-    return values, indices
+    return (values, indices) if top_k(source, None, values, indices, dim, key, ordered, method, threads) else None

@@ -1,9 +1,9 @@
-"""DLPack capsules, in both directions."""
+# DLPack capsules, in both directions.
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uintptr_t
 
 cdef extern from "Python.h":
     bint Py_IsInitialized() nogil
@@ -26,7 +26,7 @@ cdef struct ManagedTensor:
     void (*deleter)(ManagedTensor*) noexcept nogil
 
 
-def read_capsule(capsule) -> tuple:
+cdef tuple read_capsule(capsule):
     """(pointer, shape, strides in items or None, type code, bits), valid while the capsule lives."""
     cdef Tensor* tensor = &(<ManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor")).tensor
     shape = tuple([tensor.shape[i] for i in range(tensor.ndim)])
@@ -47,7 +47,7 @@ cdef void release_unused_capsule(object capsule) noexcept:
         release_tensor(<ManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor"))
 
 
-def make_capsule(owner, uintptr_t pointer, int device, tuple shape, tuple strides, int code, int bits):
+cdef make_capsule(owner, uintptr_t pointer, int device, tuple shape, tuple strides, int code, int bits):
     """A capsule that keeps `owner` alive. Strides are in items."""
     cdef int i, ndim = len(shape)
     cdef ManagedTensor* managed = <ManagedTensor*>PyMem_RawMalloc(sizeof(ManagedTensor) + 16 * ndim)

@@ -1,0 +1,301 @@
+"""Calls that run on the GPU: each library's arrays, current stream and allocator."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from .gpu._kernels cimport Address, DeviceArray, Queue, device_array
+
+import math
+import sys
+from functools import cache
+
+import numpy as np
+
+from ._host import NUMPY, check_dense_tensor
+from ._keys import BFLOAT16, ELEMENTS
+from ._sites import is_on_device, is_tensor
+from .gpu import _kernels, driver
+
+cnp.import_array()
+
+cdef enum:
+    LEGACY_DEFAULT_STREAM = 1
+
+cdef cnp.dtype BYTE = np.dtype(np.uint8)
+
+
+@cache
+def _numpy_dtype(torch_dtype):
+    name = str(torch_dtype).removeprefix("torch.")
+    if name == "bfloat16":
+        return BFLOAT16
+    if not hasattr(np, name):
+        raise TypeError(f"tensors of {torch_dtype} are not supported")
+    return np.dtype(name)
+
+
+@cache
+def _torch_dtype(dtype):
+    return getattr(sys.modules["torch"], "bfloat16" if dtype == BFLOAT16 else dtype.name)
+
+
+cdef DeviceArray view_tensor(tensor, str name, int ordinal):
+    check_dense_tensor(tensor, name)
+    cdef cnp.dtype dtype = _numpy_dtype(tensor.dtype)
+    if tensor.is_neg() or (dtype.kind == b"c" and tensor.is_conj()):
+        tensor = tensor.resolve_neg().resolve_conj()
+    strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
+    return device_array(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, ordinal)
+
+
+cdef bint is_instance(x, str module, str name):
+    return isinstance(x, getattr(sys.modules.get(module), name, ()))
+
+
+cdef class Backend:
+    """The back end's functions take a queue first. This binds them to one."""
+
+    cdef Queue queue
+
+    def __getattr__(self, name):
+        return getattr(_kernels, name).__get__(self.queue)
+
+
+cdef class DeviceSite(Queue):
+    """What all GPU calls share. It has the same methods as HostSite."""
+
+    on_host = False
+
+    @property
+    def backend(self):
+        cdef Backend backend = Backend.__new__(Backend)
+        backend.queue = self
+        return backend
+
+    cpdef view(self, x, str name):
+        """Further arguments of a call may be on the host, or belong to another library."""
+        if not is_on_device(x):
+            return NUMPY.view(x, name)
+        cdef DeviceArray array = self.view_device_array(x, name)
+        if array.size and array.ordinal != self.card.ordinal:
+            raise ValueError(f"{name} is on cuda:{array.ordinal}, but the call runs on cuda:{self.card.ordinal}")
+        return array
+
+    cdef DeviceArray view_device_array(self, x, str name):
+        if is_tensor(x):
+            return view_tensor(x, name, x.get_device())
+        if hasattr(x, "__dlpack__"):
+            capsule = x.__dlpack__(stream=self.stream or LEGACY_DEFAULT_STREAM)
+            return readable(_kernels.array_from_dlpack(capsule, x.__dlpack_device__()[1]), name)
+        interface = x.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise TypeError(f"{name} is a masked array; pass its data, with `where=` for top_k")
+        if interface.get("stream") not in (None, self.stream):
+            _kernels.synchronize(interface["stream"])
+        pointer, strides = int(interface["data"][0]), interface.get("strides")
+        array = device_array(
+            pointer, tuple(map(int, interface["shape"])), tuple(map(int, strides)) if strides else None,
+            np.dtype(interface["typestr"]), x, driver.locate(pointer)[0],
+        )
+        return readable(array, name)
+
+    def view_target(self, x, name):
+        if not is_on_device(x):
+            raise TypeError(f"{name} must be an array on the GPU, as the input is")
+        if not is_tensor(x) and getattr(x, "__cuda_array_interface__", {"data": (0, True)})["data"][1]:
+            raise ValueError(f"{name} is read-only")
+        return self.view(x, name)
+
+    def overlap(self, first, second):
+        if isinstance(second, np.ndarray) or not (first.size and second.size):
+            return False
+        (low, high), (other_low, other_high) = first.bounds(), second.bounds()
+        return low < other_high and other_low < high
+
+    def element(self, array, name):
+        element = ELEMENTS[array.dtype]
+        if element is None:
+            raise TypeError(f"{name} has dtype {array.dtype}, which the GPU does not support")
+        return element
+
+    def place(self, array):
+        return array if type(array) is DeviceArray else _kernels.upload(self, NUMPY.place(array))
+
+    def is_placed(self, array):
+        return type(array) is DeviceArray
+
+    def download(self, array):
+        return _kernels.download(self, array)
+
+    def fetch(self, array):
+        return array
+
+    def is_contiguous(self, DeviceArray array):
+        return array.is_contiguous()
+
+    def flatten(self, DeviceArray array):
+        return array if array.ndim == 1 else self.contiguous(array).restride((array.size,), None)
+
+    def restride(self, DeviceArray array, shape, strides):
+        return array.restride(shape, strides)
+
+
+cdef DeviceArray readable(DeviceArray array, str name):
+    cdef int64_t steps = array.pointer
+    for stride in array.strides:
+        steps |= <int64_t>stride
+    if not cnp.PyArray_ISNBO(array.dtype.byteorder) or steps & (array.dtype.alignment - 1):
+        raise ValueError(f"{name} is unaligned or byte-swapped, which the GPU cannot read in place")
+    return array
+
+
+cdef class UploadSite(DeviceSite):
+    """Host input with device="cuda"."""
+
+    cdef object host
+
+    def __init__(self, host, ordinal, threads):
+        self.host = host
+        self.open(driver.current_ordinal() if ordinal is None else ordinal, LEGACY_DEFAULT_STREAM, 0, threads)
+
+    def view_target(self, x, name):
+        return self.host.view_target(x, name)
+
+    def overlap(self, first, second):
+        return isinstance(second, np.ndarray) and self.host.overlap(first, second)
+
+    def fetch(self, array):
+        return _kernels.download(self, array)
+
+    def give(self, array):
+        return self.host.give(array)
+
+
+cdef class TorchSite(DeviceSite):
+    cdef object first
+
+    def __init__(self, tensor, threads):
+        self.first = tensor
+        ordinal = tensor.get_device()
+        # torch.cuda.current_stream builds a Stream object, which takes several microseconds.
+        self.open(ordinal, sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal), 0, threads)
+
+    cpdef view(self, x, str name):
+        return view_tensor(x, name, self.card.ordinal) if x is self.first else DeviceSite.view(self, x, name)
+
+    cdef DeviceArray fresh_bytes(self, int64_t size):
+        return self.empty((size,), BYTE)
+
+    cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
+        try:
+            tensor = self.first.new_empty(shape, dtype=_torch_dtype(dtype))
+        except sys.modules["torch"].cuda.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from None
+        return owned(device_array(tensor.data_ptr(), shape, None, dtype, tensor, self.card.ordinal))
+
+    cdef DeviceArray shorten(self, DeviceArray vector, int64_t size):
+        vector.owner.resize_(size)
+        return owned(vector.restride((size,), None))
+
+    def give(self, DeviceArray array):
+        """A result starts where the tensor that `empty` made does, but may see it otherwise."""
+        tensor = array.owner
+        if array.is_owner:
+            return tensor
+        dtype = _torch_dtype(array.dtype)
+        if tensor.dtype is not dtype:
+            tensor = tensor.view(dtype)
+        return tensor.as_strided(array.shape, [stride // array.itemsize for stride in array.strides])
+
+
+cdef inline DeviceArray owned(DeviceArray array):
+    array.is_owner = True
+    return array
+
+
+cdef class CupySite(DeviceSite):
+    cdef object cupy
+
+    def __init__(self, array, threads):
+        self.cupy = sys.modules["cupy"]
+        ordinal = array.data.device_id
+        self.open(ordinal, self.cupy.cuda.get_current_stream(ordinal).ptr, 0, threads)
+
+    cpdef view(self, x, str name):
+        if isinstance(x, self.cupy.ndarray) and x.data.device_id == self.card.ordinal:
+            return readable(device_array(x.data.ptr, x.shape, x.strides, x.dtype, x, self.card.ordinal), name)
+        return DeviceSite.view(self, x, name)
+
+    cdef DeviceArray fresh_bytes(self, int64_t size):
+        memory = self.cupy.cuda.alloc(size)
+        return device_array(memory.ptr, (size,), None, BYTE, memory, self.card.ordinal)
+
+    cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
+        array = self.cupy.ndarray(shape, dtype)
+        return owned(device_array(array.data.ptr, shape, None, dtype, array, self.card.ordinal))
+
+    def give(self, DeviceArray array):
+        if array.is_owner:
+            return array.owner
+        return self.cupy.ndarray(array.shape, array.dtype, array.owner.data, array.strides)
+
+
+class _Result:
+    """Memory whose next users, and their streams, are unknown."""
+
+    __slots__ = ("pointer",)
+    _free = staticmethod(driver.free)  # still there while the interpreter shuts down
+
+    def __init__(self, pointer):
+        self.pointer = pointer
+
+    def __del__(self):
+        self._free(self.pointer)
+
+
+cdef class ForeignSite(DeviceSite):
+    """Arrays known only by DLPack or `__cuda_array_interface__`, such as JAX's and Numba's."""
+
+    def __init__(self, array, threads):
+        if hasattr(array, "__dlpack_device__"):
+            ordinal, context = array.__dlpack_device__()[1], None
+        else:
+            ordinal, context = driver.locate(int(array.__cuda_array_interface__["data"][0]))
+        self.open(ordinal, LEGACY_DEFAULT_STREAM, context or 0, threads)
+
+    cpdef close(self):
+        # Their owner may free the inputs, or read the results, on a stream that is not ordered with ours.
+        try:
+            _kernels.synchronize(self.stream)
+        finally:
+            Queue.close(self)
+
+    cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
+        memory = _Result(driver.allocate(max(1, math.prod(shape) * dtype.itemsize)))
+        return device_array(memory.pointer, shape, None, dtype, memory, self.card.ordinal)
+
+    def give(self, array):
+        return array
+
+
+cdef class PycudaSite(ForeignSite):
+    def give(self, array):
+        return sys.modules["pycuda.gpuarray"].GPUArray(
+            array.shape, array.dtype, gpudata=array.pointer, base=array, strides=array.strides
+        )
+
+
+def open_device_site(x, ordinal, threads):
+    cdef DeviceSite site
+    if is_instance(x, "torch", "Tensor"):
+        site = TorchSite(x, threads)
+    elif is_instance(x, "cupy", "ndarray"):
+        site = CupySite(x, threads)
+    elif is_instance(x, "pycuda.gpuarray", "GPUArray"):
+        site = PycudaSite(x, threads)
+    else:
+        site = ForeignSite(x, threads)
+    if ordinal is not None and ordinal != site.card.ordinal:
+        site.close()
+        raise ValueError(f"device is cuda:{ordinal}, but the array is on cuda:{site.card.ordinal}")
+    return site

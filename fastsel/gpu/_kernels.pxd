@@ -1,0 +1,60 @@
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
+
+ctypedef uint64_t Address  # on the device, or mapped to it
+
+cdef struct Report:  # see cuda/kernels/common.cuh
+    Address words, host
+
+
+cdef class DeviceArray:
+    cdef readonly Address pointer
+    cdef readonly tuple shape, strides
+    cdef readonly cnp.dtype dtype
+    cdef readonly object owner
+    cdef readonly int ordinal, ndim, itemsize
+    cdef readonly int64_t size
+    cdef bint is_owner  # `owner` is an array that sees the memory in just this way
+
+    cpdef bint is_contiguous(self)
+    cpdef DeviceArray restride(self, tuple shape, tuple strides, int64_t offset=*)
+
+
+cdef DeviceArray device_array(Address pointer, tuple shape, tuple strides, cnp.dtype dtype, owner, int ordinal)
+
+
+cdef class Card:
+    cdef readonly object device
+    cdef readonly int ordinal, multiprocessors, shared_bytes
+    cdef readonly dict kernels
+    cdef list mailboxes
+
+
+cdef class Mailbox:
+    cdef Report report
+    cdef object staging
+
+
+cdef class Queue:
+    cdef readonly Card card
+    cdef readonly Address context, stream
+    cdef Py_ssize_t threads
+    cdef Mailbox held
+    cdef DeviceArray arena
+    cdef int64_t arena_left
+
+    cdef int open(self, int ordinal, Address stream, Address context, Py_ssize_t threads) except -1
+    cpdef close(self)
+    cdef DeviceArray fresh_bytes(self, int64_t size)
+    cdef DeviceArray allocate(self, int64_t size)
+    cpdef DeviceArray scratch(self, tuple shape, cnp.dtype dtype)
+    cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype)
+    cdef DeviceArray shorten(self, DeviceArray vector, int64_t size)
+    cdef Mailbox mailbox(self)
+    cdef const uint64_t* wait(self) except NULL
+    cdef int launch(self, variant, str name, int64_t blocks, void* argument, int shared_bytes=*) except -1
+    cdef int64_t blocks_for(self, int64_t items, int64_t items_per_block) noexcept
+    cdef int fill_zeros(self, Address pointer, int64_t size) except -1
+    cdef int copy(self, Address target, Address source, int64_t size) except -1
+    cpdef DeviceArray contiguous(self, DeviceArray array)
+    cpdef DeviceArray copy_into(self, DeviceArray target, DeviceArray source)

@@ -1,0 +1,33 @@
+"""Besides these, it has the functions of cpu/_baseline.pyi, each with a queue as its first argument."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .modules import Module
+
+FEWEST_LOOKED_AT: int
+FEWEST_PAIRED: int
+FEWEST_STAGED_BYTES: int
+
+class DeviceArray:
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: Any
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any: ...
+
+class Card:
+    kernels: dict[tuple[Module, str], Any]  # those launched so far
+
+class Queue: ...
+
+def get_card(ordinal: int) -> Card: ...
+def synchronize(stream: int) -> None: ...
+def array_from_dlpack(capsule: Any, ordinal: int) -> DeviceArray: ...
+def upload(queue: Queue, array: NDArray[Any]) -> DeviceArray: ...
+def download(queue: Queue, array: DeviceArray) -> NDArray[Any]: ...

@@ -1,0 +1,37 @@
+"""The host's side of the GPU back end. It is compiled because a small call takes only a few launches' time."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport ceil, pow, sqrt
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+import math
+
+import numpy as np
+
+from .. import cpu
+from .._divider import divider
+from .._keys import BFLOAT16, ELEMENTS, INT64
+from . import driver, variants
+from .modules import cached_image
+from .top_k_plan import plan_top_k
+
+cnp.import_array()
+
+include "../dimensions.pxi"
+include "arguments.pxi"
+include "dlpack.pxi"
+include "array.pxi"
+include "queue.pxi"
+include "transfer.pxi"
+
+include "columns.pxi"
+include "sort.pxi"
+include "runs.pxi"
+
+include "top_k.pxi"
+include "segments.pxi"
+include "table.pxi"
+include "unique.pxi"
+include "reduce.pxi"

@@ -1,0 +1,202 @@
+# One call's use of a GPU: its context, its stream, its memory and its launches.
+
+ctypedef int (*OnHandle)(Address) noexcept nogil
+ctypedef int (*OnHandles)(Address, Address) noexcept nogil
+ctypedef int (*AllocateFromPool)(Address*, size_t, Address, Address) noexcept nogil
+ctypedef int (*CopyBytes)(Address, Address, size_t, Address) noexcept nogil
+ctypedef int (*FillBytes)(Address, unsigned char, size_t, Address) noexcept nogil
+ctypedef int (*LaunchKernel)(
+    Address, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Address, void**, void**
+) noexcept nogil
+
+
+cdef void* driver_function(str name) except NULL:
+    return <void*><size_t>driver.function_address(name)
+
+
+cdef OnHandle push_context = <OnHandle>driver_function("cuCtxPushCurrent_v2")
+cdef OnHandle pop_context = <OnHandle>driver_function("cuCtxPopCurrent_v2")
+cdef OnHandle synchronize_stream = <OnHandle>driver_function("cuStreamSynchronize")
+cdef AllocateFromPool allocate_from_pool = <AllocateFromPool>driver_function("cuMemAllocFromPoolAsync")
+cdef OnHandles free_to_pool = <OnHandles>driver_function("cuMemFreeAsync")
+cdef CopyBytes copy_bytes = <CopyBytes>driver_function("cuMemcpyAsync")
+cdef FillBytes fill_bytes = <FillBytes>driver_function("cuMemsetD8Async")
+cdef LaunchKernel launch_kernel = <LaunchKernel>driver_function("cuLaunchKernel")
+
+cdef enum:
+    ARENA_BYTES = 1 << 20  # small pieces of scratch share one allocation, which costs as much as a launch
+    MOST_COPY_DIMS = 32
+    REPORT_BYTES = 2048
+    MAILBOX_BYTES = 1 << 17  # also holds the sample of a look
+
+cdef struct Copy:
+    Address source, target
+    int64_t size, ndim
+    int64_t[MOST_COPY_DIMS] shape, strides
+
+cdef cnp.dtype BYTE = np.dtype(np.uint8)
+cdef dict cards = {}, libraries = {}
+
+
+cdef inline int check(int status) except -1:
+    if status:
+        driver.check(status)
+    return 0
+
+
+def synchronize(Address stream):
+    cdef int status
+    with nogil:
+        status = synchronize_stream(stream)
+    check(status)
+
+
+cdef class Card:
+    """What is kept about a device between calls."""
+
+    def __init__(self, int ordinal):
+        self.device, self.ordinal, self.kernels, self.mailboxes = driver.get_device(ordinal), ordinal, {}, []
+        self.multiprocessors, self.shared_bytes = self.device.multiprocessors, self.device.shared_bytes
+
+
+cpdef Card get_card(int ordinal):
+    return cards.get(ordinal) or cards.setdefault(ordinal, Card(ordinal))
+
+
+cdef tuple load_kernel(Card card, variant, str name):
+    architecture = card.device.architecture
+    if (variant, architecture) not in libraries:
+        image = cached_image(variant, architecture, driver.compile_source)
+        libraries.setdefault((variant, architecture), (driver.load_library(image), image))
+    kernel = driver.find_kernel(libraries[variant, architecture][0], name, card.device, variant.shared_bytes)
+    return card.kernels.setdefault((variant, name), (kernel, variant.threads, variant.shared_bytes))
+
+
+cdef class Mailbox:
+    """Pinned memory that one call at a time holds. Every use ends in a wait, so none outlasts the call."""
+
+
+cdef class PoolMemory:
+    """It returns to the pool in stream order."""
+
+    cdef Address pointer, context, stream
+
+    def __dealloc__(self):
+        if self.pointer and not push_context(self.context):
+            free_to_pool(self.pointer, self.stream)
+            pop_context(0)
+
+
+cdef Address take_from_pool(Queue queue, int64_t size) except 0:
+    cdef Address pointer = 0
+    check(allocate_from_pool(&pointer, size, queue.card.device.pool, queue.stream))
+    return pointer
+
+
+cdef class Queue:
+    """Work on one stream, from `open` until `close`."""
+
+    cdef int open(self, int ordinal, Address stream, Address context, Py_ssize_t threads) except -1:
+        self.card, self.stream, self.threads = get_card(ordinal), stream, threads
+        self.context = context or self.card.device.primary_context
+        return check(push_context(self.context))
+
+    cpdef close(self):
+        if self.held is not None:
+            self.card.mailboxes.append(self.held)
+        self.held = self.arena = None
+        pop_context(0)
+
+    cdef DeviceArray fresh_bytes(self, int64_t size):
+        cdef PoolMemory memory = PoolMemory.__new__(PoolMemory)
+        memory.pointer, memory.context, memory.stream = take_from_pool(self, size), self.context, self.stream
+        return device_array(memory.pointer, (size,), None, BYTE, memory, self.card.ordinal)
+
+    cdef DeviceArray allocate(self, int64_t size):
+        """Aligned scratch memory."""
+        if size > ARENA_BYTES // 2:
+            return self.fresh_bytes(size)
+        if self.arena is None or size > self.arena_left:
+            self.arena, self.arena_left = self.fresh_bytes(ARENA_BYTES), ARENA_BYTES
+        cdef int64_t start = ARENA_BYTES - self.arena_left
+        self.arena_left -= (size + 255) & -256
+        return self.arena.restride((size,), None, start)
+
+    cpdef DeviceArray scratch(self, tuple shape, cnp.dtype dtype):
+        size = math.prod(shape) * dtype.itemsize
+        if size >> 62:
+            raise MemoryError(f"the GPU has no room for an array of shape {shape}")
+        cdef DeviceArray memory = self.allocate(size)
+        return device_array(memory.pointer, shape, None, dtype, memory.owner, memory.ordinal)
+
+    cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
+        """Memory for a result."""
+        return self.scratch(shape, dtype)
+
+    cdef DeviceArray shorten(self, DeviceArray vector, int64_t size):
+        """Of a result that has room to spare."""
+        return vector.restride((size,), None)
+
+    cdef Mailbox mailbox(self):
+        cdef Mailbox made
+        if self.held is None and self.card.mailboxes:
+            self.held = self.card.mailboxes.pop()
+        elif self.held is None:
+            made = Mailbox()
+            made.report.host = driver.allocate_pinned(self.card.device, MAILBOX_BYTES)
+            made.report.words = take_from_pool(self, REPORT_BYTES)
+            self.fill_zeros(made.report.words, REPORT_BYTES)
+            synchronize(self.stream)
+            self.held = made
+        return self.held
+
+    cdef const uint64_t* wait(self) except NULL:
+        """Returns the words that the last kernel reported."""
+        synchronize(self.stream)
+        return <const uint64_t*>self.mailbox().report.host
+
+    cdef int launch(self, variant, str name, int64_t blocks, void* argument, int shared_bytes=-1) except -1:
+        cdef Address kernel
+        cdef int status, threads, all_shared_bytes
+        kernel, threads, all_shared_bytes = self.card.kernels.get((variant, name)) or load_kernel(
+            self.card, variant, name
+        )
+        if shared_bytes < 0:
+            shared_bytes = all_shared_bytes
+        if blocks >> 31:
+            raise ValueError(f"the array needs {blocks} blocks of GPU threads, but a launch takes fewer than 2**31")
+        with nogil:  # a full queue blocks
+            status = launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, self.stream, &argument, NULL)
+        return check(status)
+
+    cdef int64_t blocks_for(self, int64_t items, int64_t items_per_block) noexcept:
+        """For a kernel that strides over the grid: enough blocks to fill the card several times."""
+        return max(1, min(ceil_div(items, items_per_block), 32 * self.card.multiprocessors))
+
+    cdef int fill_zeros(self, Address pointer, int64_t size) except -1:
+        return check(fill_bytes(pointer, 0, size, self.stream))
+
+    cdef int copy(self, Address target, Address source, int64_t size) except -1:
+        """In any direction between host and device."""
+        cdef int status
+        with nogil:
+            status = copy_bytes(target, source, size, self.stream)
+        return check(status)
+
+    cpdef DeviceArray contiguous(self, DeviceArray array):
+        return array if array.is_contiguous() else self.copy_into(self.scratch(array.shape, array.dtype), array)
+
+    cpdef DeviceArray copy_into(self, DeviceArray target, DeviceArray source):
+        """The target is contiguous."""
+        cdef Copy job
+        cdef int dim
+        cdef list dims = [pair for pair in zip(source.shape, source.strides) if pair[0] != 1] or [(1, 0)]
+        if len(dims) > MOST_COPY_DIMS:
+            raise ValueError(f"the GPU takes strided arrays of up to {<int>MOST_COPY_DIMS} dimensions, not {len(dims)}")
+        job.source, job.target, job.size, job.ndim = source.pointer, target.pointer, source.size, len(dims)
+        for dim in range(job.ndim):
+            job.shape[dim], job.strides[dim] = dims[dim]
+        variant = variants.copy_module(source.itemsize)
+        if source.size:
+            self.launch(variant, "copy_to_c_order", self.blocks_for(source.size, variant.threads), &job)
+        return target

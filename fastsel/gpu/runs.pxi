@@ -1,0 +1,164 @@
+# Launches cuda/kernels/runs.cu: marks where runs begin, and expands the marks.
+
+cdef enum:
+    VALUES = 1
+    INDEX = 2
+    INVERSE = 4
+    COUNTS = 8
+    SHARE_TILE = 256  # 32 * IN_FLIGHT
+
+cdef enum Source:
+    ITEMS, SORTED_ENTRIES, BITMAP
+
+# Beyond the L2 cache, a scattered write costs ten times a partition of the same items.
+FEWEST_PAIRED = 3_000_000
+
+cdef struct Shares:
+    Report report
+    Address before
+    int64_t length, size
+
+cdef struct Outputs:
+    Address values, index, inverse, counts
+
+cdef struct Runs:
+    Shares shares
+    Address words, last_marks, source
+    int64_t kind, stride, columns, column_stride
+    Packing packing
+    int64_t changes, nans, own_bits, pair_shift
+    Outputs out
+    Address starts, word_groups
+
+cdef struct Few:
+    Address items
+    int64_t stride, count
+    Packing packing
+    Address total
+    Outputs out
+    Address starts, sorted
+
+
+cdef class Groups:
+    """The arrays that describe groups of equal items. Those not wanted are None."""
+
+    cdef DeviceArray values, index, inverse, counts
+
+    cdef Outputs outputs(self) noexcept:
+        return Outputs(
+            address_of(self.values), address_of(self.index), address_of(self.inverse), address_of(self.counts)
+        )
+
+    cdef tuple arrays(self):
+        return self.values, self.index, self.inverse, self.counts
+
+
+cdef Groups allocate_groups(Queue queue, int wanted, int64_t count, int64_t items, cnp.dtype dtype):
+    cdef Groups groups = Groups.__new__(Groups)
+    groups.values = queue.empty((count,), dtype) if wanted & VALUES else None
+    groups.index = queue.empty((count,), INT64) if wanted & INDEX else None
+    groups.inverse = queue.empty((items,), INT64) if wanted & INVERSE else None
+    groups.counts = queue.empty((count,), INT64) if wanted & COUNTS else None
+    return groups
+
+
+cdef DeviceArray cut_shares(Queue queue, Shares* shares, int64_t length, int64_t* blocks):
+    """Returns their memory, whose second half has a word for each share."""
+    cdef int warps = variants.SHARE_THREADS // 32
+    cdef int64_t size = SHARE_TILE * max(1, ceil_div(length, SHARE_TILE * 96 * queue.card.multiprocessors))
+    blocks[0] = max(1, ceil_div(length, size * warps))
+    cdef DeviceArray memory = queue.allocate(16 * (blocks[0] * warps + 1))
+    shares[0] = Shares(queue.mailbox().report, memory.pointer, length, size)
+    return memory
+
+
+cdef class Marks:
+    """A bit for each position."""
+
+    cdef Runs job
+    cdef object variant
+    cdef DeviceArray source, words, share_memory
+    cdef int64_t blocks, total
+    cdef bint descended
+
+    cdef Marks count(self, Queue queue):
+        """Waits for the device."""
+        queue.launch(self.variant, "mark_runs", self.blocks, &self.job)
+        cdef const uint64_t* report = queue.wait()
+        self.total, self.descended = report[1], report[2] != 0
+        return self
+
+    cdef Groups expand(self, Queue queue, int wanted, cnp.dtype dtype):
+        cdef Runs* job = &self.job
+        cdef int64_t length = job.shares.length
+        cdef Groups groups = allocate_groups(queue, wanted, self.total, length, dtype)
+        if job.kind == SORTED_ENTRIES and wanted & INVERSE and FEWEST_PAIRED <= length < <int64_t>1 << 31:
+            job.pair_shift = bit_length(length)
+        job.out = groups.outputs()
+        if self.total:
+            queue.launch(self.variant, "expand_runs", self.blocks, job)
+        if job.pair_shift:  # the entries are done with, and their memory takes the pairs
+            place_groups(queue, groups.inverse, job.source, job.pair_shift, self.total, dtype.itemsize)
+        return groups
+
+
+cdef inline DeviceArray allocate_words(Queue queue, int64_t length):
+    return queue.allocate(4 * ceil_div(length, 32))
+
+
+cdef Marks new_marks(Queue queue, Source kind, DeviceArray source, DeviceArray words, int64_t length, const Entries* made):
+    """For marks that are in `words` already, unless the caller sets what to mark."""
+    cdef Marks marks = Marks.__new__(Marks)
+    cdef Runs* job = &marks.job
+    marks.variant, marks.source, marks.words = variants.runs_module(made.width, made.entry_bytes), source, words
+    marks.share_memory = cut_shares(queue, &job.shares, length, &marks.blocks)
+    job.last_marks = marks.share_memory.pointer + marks.share_memory.size // 2
+    job.kind, job.source, job.stride, job.words = kind, source.pointer, source.strides[0], words.pointer
+    job.packing = made.packing
+    return marks
+
+
+cdef Marks mark_items(Queue queue, DeviceArray array, const Key* key, bint changes=True, bint nans=False):
+    """Of a vector, or of the rows of a matrix."""
+    cdef Entries made = whole_keys(key)
+    cdef Marks marks = new_marks(queue, ITEMS, array, allocate_words(queue, array.shape[0]), array.shape[0], &made)
+    marks.job.columns, marks.job.column_stride = (1, 0) if array.ndim == 1 else (array.shape[1], array.strides[1])
+    marks.job.changes, marks.job.nans = changes, nans
+    return marks.count(queue)
+
+
+cdef Marks sort_and_mark(Queue queue, DeviceArray source, const Entries* made, DeviceArray out=None):
+    """For more items than fit one block. `out` is as for `sort_items`."""
+    cdef DeviceArray words = allocate_words(queue, source.size)
+    cdef DeviceArray sorted = sort_items(queue, source, made, words.pointer, out)
+    return new_marks(queue, SORTED_ENTRIES if out is None else ITEMS, sorted, words, source.size, made).count(queue)
+
+
+cdef inline bint fits_one_block(Queue queue, int64_t length, const Entries* made) except -1:
+    return length <= sort_variant(queue, made.entry_bytes, made.width)[1]
+
+
+cdef Groups group_few(
+    Queue queue, DeviceArray source, const Entries* made, int wanted, Address starts=0, Address sorted=0
+):
+    """One launch, which cannot wait to learn the size of the results."""
+    cdef Groups groups = allocate_groups(queue, wanted, source.size, source.size, source.dtype)
+    cdef Few job = Few(
+        source.pointer, source.strides[0], source.size, made.packing, queue.mailbox().report.host, groups.outputs(),
+        starts, sorted,
+    )
+    queue.launch(sort_variant(queue, made.entry_bytes, made.width)[0], "group_few", 1, &job)
+    cdef int64_t total = queue.wait()[0]
+    if total < source.size:
+        groups.values, groups.index, groups.counts = [
+            None if part is None else queue.shorten(part, total)
+            for part in (groups.values, groups.index, groups.counts)
+        ]
+    return groups
+
+
+def runs(Queue queue, DeviceArray source, _by_rows, key, bint changes, bint nans, int wanted, _threads):
+    cdef Key read = read_key(key)
+    cdef Marks marks = mark_items(queue, source, &read, changes, nans)
+    marks.job.own_bits = True
+    return marks.expand(queue, wanted, source.dtype).arrays()

@@ -1,0 +1,105 @@
+# Launches cuda/kernels/table.cu: the look at the data, and the regimes of unique that do not sort it.
+
+cdef enum:
+    TABLE_THREADS = 512
+    TABLE_TILE = 4096
+    CACHED_SLOTS = 4096
+
+cdef struct Table:
+    Address source
+    int64_t stride, length, share
+    Order order
+    uint64_t lowest
+    int64_t size, direct
+    Address keys, slot_counts, slot_firsts
+    Report report
+    int64_t room
+    Address distinct, sorted
+    int64_t groups
+    Address slot_groups, item_slots, bitmap, word_groups
+    int64_t cells
+    Outputs out
+
+cdef struct Look:
+    uint64_t least, greatest
+    double distinct
+    bint ascending, unrepeated
+
+
+cdef Table table_job(Queue queue, DeviceArray source, const Key* key, uint64_t least) except *:
+    cdef Table job
+    memset(&job, 0, sizeof(Table))
+    job.source, job.stride, job.length, job.order = source.pointer, source.strides[0], source.size, order_of(key)
+    job.share = TABLE_TILE * min(1 << 19, ceil_div(source.size, TABLE_TILE * 6 * queue.card.multiprocessors))
+    job.lowest = least << key_padding(key.width)
+    return job
+
+
+cdef Look look_at(Queue queue, DeviceArray source, const Key* key, int64_t draws) except *:
+    cdef Table job = table_job(queue, source, key, 0)
+    job.groups = draws = min(draws, source.size)
+    assert 9 * draws <= MAILBOX_BYTES
+    job.out.index = queue.mailbox().report.host
+    queue.launch(variants.table_module(key.width), "draw_keys", ceil_div(draws, TABLE_THREADS), &job, 0)
+    sample = host_bytes(<void*>queue.wait(), 9 * draws)
+    cdef Look look
+    look.least, look.greatest, look.distinct, look.ascending, look.unrepeated = cpu.kernels.judge_keys(
+        sample[:8 * draws].view(np.uint64), np.count_nonzero(sample[8 * draws:]), source.size
+    )
+    return look
+
+
+cdef Groups group_by_hashing(
+    Queue queue, DeviceArray source, const Key* key, int wanted, double slots, bint direct, uint64_t least
+):
+    """If `direct`, a key's slot is its offset from `least`. None if the table proves too small."""
+    variant = variants.table_module(key.width)
+    cdef Table job = table_job(queue, source, key, least)
+    job.size, job.direct = max(<int64_t>CACHED_SLOTS, <int64_t>slots), direct
+    cdef int64_t size = job.size + 1, tallies = (wanted & COUNTS != 0) + (wanted & INDEX != 0)
+    job.room = size if direct else 4 * size // 5
+    cdef DeviceArray zeroed = queue.allocate(256 + size * (8 * tallies + max(4, key.width)))
+    job.report = Report(zeroed.pointer, queue.mailbox().report.host)
+    job.keys = zeroed.pointer + 256 + 8 * tallies * size
+    job.slot_counts = zeroed.pointer + 256 if wanted & COUNTS else 0
+    job.slot_firsts = job.keys - 8 * size if wanted & INDEX else 0
+    cdef DeviceArray distinct = queue.scratch((job.room,), source.dtype)
+    cdef DeviceArray slot_groups = queue.allocate(4 * (size + CACHED_SLOTS)) if wanted & INVERSE else None
+    cdef DeviceArray item_slots = queue.allocate(4 * source.size) if wanted & INVERSE else None
+    job.distinct, job.slot_groups, job.item_slots = distinct.pointer, address_of(slot_groups), address_of(item_slots)
+    queue.fill_zeros(zeroed.pointer, zeroed.size)
+    name = "count_offsets" if direct and job.size == CACHED_SLOTS else "fill_and_tally" if tallies else "fill_table"
+    # Without shared memory, the L1 cache is larger.
+    queue.launch(variant, name, ceil_div(source.size, job.share), &job, 0 if name == "fill_table" else -1)
+    cdef const uint64_t* report = queue.wait()
+    if report[2]:
+        return None
+
+    job.groups = report[1]
+    cdef Entries made = whole_keys(key)
+    cdef DeviceArray sorted = sort_items(queue, distinct.restride((job.groups,), None), &made, 0)
+    cdef Groups groups = allocate_groups(queue, wanted, job.groups, source.size, source.dtype)
+    job.sorted, job.out = sorted.pointer, groups.outputs()
+    queue.launch(variant, "write_groups", ceil_div(job.groups, TABLE_THREADS), &job, 0)
+    if wanted & INVERSE:
+        queue.launch(variant, "look_up_slots", ceil_div(source.size, TABLE_TILE), &job, 0)
+    return groups
+
+
+cdef Groups group_by_bitmap(Queue queue, DeviceArray source, const Key* key, int wanted, uint64_t least, int64_t cells):
+    variant = variants.table_module(key.width)
+    cdef Table job = table_job(queue, source, key, least)
+    cdef DeviceArray bitmap = allocate_words(queue, cells)
+    cdef DeviceArray word_groups = queue.allocate(2 * bitmap.size) if wanted & INVERSE else None
+    job.cells, job.bitmap, job.word_groups = cells, bitmap.pointer, address_of(word_groups)
+    queue.fill_zeros(bitmap.pointer, bitmap.size)
+    queue.launch(variant, "fill_bitmap", ceil_div(source.size, job.share), &job, 0)
+    cdef Entries made = whole_keys(key, least)
+    cdef Marks marks = new_marks(queue, BITMAP, bitmap, bitmap, cells, &made).count(queue)
+    marks.job.word_groups = job.word_groups
+    cdef Groups groups = marks.expand(queue, wanted & VALUES, source.dtype)
+    if wanted & INVERSE:
+        groups.inverse = queue.empty(source.shape, INT64)
+        job.groups, job.out = marks.total, groups.outputs()
+        queue.launch(variant, "look_up_in_bitmap", ceil_div(source.size, job.share), &job, 0)
+    return groups

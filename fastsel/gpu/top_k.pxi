@@ -1,0 +1,88 @@
+# Launches a top-k plan.
+
+cdef enum:
+    ROW_STATE_BYTES = 32
+
+cdef struct Strides:
+    int64_t outer, along, inner
+
+cdef struct TopK:
+    Address source, mask, values, indices, listed, offsets, result_offsets, candidates, candidate_counts, states
+    Strides source_strides, mask_strides, value_strides, index_strides
+    int64_t rows, inner, length, k, index_bits, index_bytes
+    Order order
+    int64_t sample_rounds, sample_rank, blocks_per_row, candidate_slots
+
+
+cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str method, int64_t shortest) except -1:
+    """For a job whose arrays and sizes are set."""
+    adjacent = job.inner > 1 and abs(job.source_strides.inner) < abs(job.source_strides.along)
+    plan = plan_top_k(
+        job.rows, job.length, job.k, key.width, adjacent, method, queue.card.multiprocessors, queue.card.shared_bytes,
+        shortest,
+    )
+    kernel, variant, blocks, job.sample_rounds, job.sample_rank, job.blocks_per_row, job.candidate_slots = plan[:7]
+    job.order, job.index_bits = order_of(key), bit_length(job.length)
+    if kernel != "filter_candidates":
+        return queue.launch(variant, kernel, blocks, job)
+
+    cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * plan.entry_bytes), spare
+    cdef DeviceArray states = queue.allocate((ROW_STATE_BYTES + 8) * job.rows)
+    job.candidates, job.states = candidates.pointer, states.pointer
+    job.candidate_counts = states.pointer + ROW_STATE_BYTES * job.rows
+    queue.launch(variant, "guess_limit", job.rows, job)
+    queue.launch(variant, kernel, blocks, job)
+    if plan.finisher:
+        return queue.launch(plan.finisher, "top_k_of_candidates", job.rows, job)
+    cdef Sort sorting = sort_job(job.rows, job.candidate_slots)
+    sorting.lengths, sorting.skip, sorting.keep = job.candidate_counts, 0 if ordered else job.k - 1, job.k
+    spare = queue.allocate(candidates.size)
+    job.candidates = sort_rows(queue, sorting, candidates.pointer, spare.pointer, plan.entry_bytes, 4)
+    blocks = job.rows * ceil_div(queue.blocks_for(job.rows * job.k, 4 * variant.threads), job.rows)
+    return queue.launch(variant, "write_candidates", blocks, job)
+
+
+cpdef bint top_k(
+    Queue queue, DeviceArray source, DeviceArray mask, DeviceArray values, DeviceArray indices, int axis, key,
+    bint ordered, str method, _threads,
+) except -1:
+    cdef Dim[MOST_DIMS] dims
+    cdef Dim outer, inner, along = Dim(1, [0, 0, 0, 0])
+    cdef int dim
+    if source.ndim > MOST_DIMS:
+        raise ValueError(f"a has {source.ndim} dimensions, but at most {<int>MOST_DIMS} are supported")
+    for dim in range(source.ndim):
+        dims[dim].size = source.shape[dim]
+        dims[dim].strides[:] = [
+            source.strides[dim], values.strides[dim], indices.strides[dim], 0 if mask is None else mask.strides[dim]
+        ]
+        if dim == axis:
+            along = dims[dim]
+    if not fold_dims(dims, source.ndim, axis, &outer, &inner):
+        return False
+    cdef TopK job
+    cdef Key read = read_key(key)
+    memset(&job, 0, sizeof(TopK))
+    job.source, job.values, job.indices, job.mask = source.pointer, values.pointer, indices.pointer, address_of(mask)
+    job.source_strides = Strides(outer.strides[0], along.strides[0], inner.strides[0])
+    job.value_strides = Strides(outer.strides[1], along.strides[1], inner.strides[1])
+    job.index_strides = Strides(outer.strides[2], along.strides[2], inner.strides[2])
+    job.mask_strides = Strides(outer.strides[3], along.strides[3], inner.strides[3])
+    job.rows, job.inner, job.length = outer.size * inner.size, inner.size, along.size
+    job.k, job.index_bytes = values.shape[axis], indices.itemsize
+    launch_top_k(queue, &job, &read, ordered, method, job.length)
+    return True
+
+
+def top_k_if_plain(Queue queue, array, k, axis, key, bint ordered, str method, threads):
+    if type(array) is not DeviceArray:
+        return None
+    cdef DeviceArray source = array
+    if type(axis) is not int or not -source.ndim <= axis < source.ndim or not source.size:
+        return None
+    cdef int dim = axis + source.ndim * (axis < 0)
+    if not 0 < k <= source.shape[dim]:
+        return None
+    shape = source.shape[:dim] + (k,) + source.shape[dim + 1:]
+    values, indices = queue.empty(shape, source.dtype), queue.empty(shape, INT64)
+    return (values, indices) if top_k(queue, source, None, values, indices, dim, key, ordered, method, threads) else None

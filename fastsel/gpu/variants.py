@@ -1,0 +1,59 @@
+"""Which compile-time constants each CUDA source gets."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from .modules import Module, module
+
+if TYPE_CHECKING:
+    from .._coalesce import Reduction
+
+SLOTS = 8  # entries that each thread of a block sort holds
+NARROW_SLOTS = 16  # the same for the sample sort of 32-bit entries
+SHARE_THREADS = 256
+
+COLUMNS = module("columns", 256)
+SEGMENTS = module("segments", SHARE_THREADS)
+
+
+def entry_bytes_for(bits: int) -> int:
+    return 8 if bits <= 64 else 16
+
+
+def sort_space_bytes(threads: int, entry_bytes: int) -> int:
+    return threads * (SLOTS * (entry_bytes + 2) + 4) + 128
+
+
+@cache
+def copy_module(item_bytes: int) -> Module:
+    return module("copy", 256, ITEM_BYTES=item_bytes)
+
+
+@cache
+def sort_module(entry_bytes: int, width: int, shared_limit: int) -> tuple[Module, int]:
+    """Also returns how many entries a block sorts."""
+    slots = NARROW_SLOTS if entry_bytes == 4 else SLOTS
+    per_thread = slots * (entry_bytes + 2) + entry_bytes + 28
+    threads = 512 if 512 * per_thread + 256 <= shared_limit else 256
+    constants = {"ENTRY_BYTES": entry_bytes, "ITEM_BYTES": width, "SLOTS": slots}
+    return module("sort", threads, threads * per_thread + 128, **constants), slots * threads
+
+
+@cache
+def runs_module(width: int, entry_bytes: int) -> Module:
+    return module("runs", SHARE_THREADS, ITEM_BYTES=width, ENTRY_BYTES=entry_bytes)
+
+
+@cache
+def table_module(width: int) -> Module:
+    return module("table", 512, 48 << 10, ITEM_BYTES=width)
+
+
+@cache
+def reduce_module(how: "Reduction", entry_bytes: int) -> Module:
+    return module(
+        "reduce", 256, ENTRY_BYTES=entry_bytes, REDUCTION=how.reduction,
+        ACCUMULATOR=2 if how.in_pairs else int(how.result_kind in "fg"),
+        GIVEN_KIND=ord(how.given_kind), GIVEN_BYTES=how.given_dtype.itemsize,
+        RESULT_KIND=ord(how.result_kind), RESULT_BYTES=how.result_dtype.itemsize,
+    )  # fmt: skip
