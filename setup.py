@@ -53,8 +53,8 @@ setup(
             *(extension(f"fastsel.cpu._{isa}", flags) for isa, flags in ISA_FLAGS.items()),
             extension("fastsel.cpu._machine", []),
             extension("fastsel.cython_api", []),
-            extension("fastsel._device", ["-Os"]),  # these two spend their time in calls, and build faster so
-            extension("fastsel.gpu._kernels", ["-Os"]),
+            # These spend their time in calls, and would only take longer to build at -O3.
+            *(extension(f"fastsel.{name}", ["-O2"]) for name in ("_plain", "_device", "gpu._kernels")),
         ],
         build_dir="build/cython",
         compiler_directives={

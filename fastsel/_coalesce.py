@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from . import _plain
 from ._arguments import as_threads, check_choice
 from ._groups import COUNTS, INDEX, INVERSE, VALUES, Steps, ascending_key
 from ._indices import as_sizes, first_array, flatten, unflatten, view_coordinates
@@ -72,12 +73,13 @@ def coalesce(
            [1, 2]]), values=array([2., 5.]))
     """
     check_choice(reduce, "reduce", REDUCTIONS)
-    sizes, threads = as_sizes(shape), as_threads(threads)
-    leader = first_array(indices)
-    if type(values) is not np.ndarray:
-        refuse_gradient(values, "values")
-        if not is_on_device(leader) and (is_tensor(values) or is_on_device(values)):
-            leader = values
+    threads = as_threads(threads)
+    if device is None and (plain := _plain.coalesce(indices, values, shape, _plan_reduction, reduce, threads)):
+        return CoalesceResult(*plain)
+    sizes, leader = as_sizes(shape), first_array(indices)
+    refuse_gradient(values, "values")
+    if not is_on_device(leader) and (is_tensor(values) or is_on_device(values)):
+        leader = values
     site = open_site(leader, device, threads)
     try:
         steps = Steps(site, threads)

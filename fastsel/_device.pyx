@@ -72,7 +72,7 @@ cdef class DeviceSite(Queue):
         backend.queue = self
         return backend
 
-    cpdef view(self, x, str name):
+    def view(self, x, str name):
         """Further arguments of a call may be on the host, or belong to another library."""
         if not is_on_device(x):
             return NUMPY.view(x, name)
@@ -180,15 +180,21 @@ cdef class TorchSite(DeviceSite):
         # torch.cuda.current_stream builds a Stream object, which takes several microseconds.
         self.open(ordinal, sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal), 0, threads)
 
-    cpdef view(self, x, str name):
-        return view_tensor(x, name, self.card.ordinal) if x is self.first else DeviceSite.view(self, x, name)
+    def view_plain(self, tensor):
+        """None for one that the front must look at."""
+        if tensor.requires_grad or (tensor is not self.first and tensor.get_device() != self.card.ordinal):
+            return None
+        try:
+            return view_tensor(tensor, "", self.card.ordinal)
+        except TypeError:
+            return None
 
     cdef DeviceArray fresh_bytes(self, int64_t size):
         return self.empty((size,), BYTE)
 
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
         try:
-            tensor = self.first.new_empty(shape, dtype=_torch_dtype(dtype))
+            tensor = self.first.new_empty(shape[0] if len(shape) == 1 else shape, dtype=_torch_dtype(dtype))
         except sys.modules["torch"].cuda.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
         return owned(device_array(tensor.data_ptr(), shape, None, dtype, tensor, self.card.ordinal))
@@ -221,10 +227,17 @@ cdef class CupySite(DeviceSite):
         ordinal = array.data.device_id
         self.open(ordinal, self.cupy.cuda.get_current_stream(ordinal).ptr, 0, threads)
 
-    cpdef view(self, x, str name):
-        if isinstance(x, self.cupy.ndarray) and x.data.device_id == self.card.ordinal:
-            return readable(device_array(x.data.ptr, x.shape, x.strides, x.dtype, x, self.card.ordinal), name)
-        return DeviceSite.view(self, x, name)
+    cdef DeviceArray view_device_array(self, x, str name):
+        if not isinstance(x, self.cupy.ndarray):
+            return DeviceSite.view_device_array(self, x, name)
+        return readable(device_array(x.data.ptr, x.shape, x.strides, x.dtype, x, x.data.device_id), name)
+
+    def view_plain(self, x):
+        try:
+            array = self.view_device_array(x, "")
+        except ValueError:
+            return None
+        return array if array.ordinal == self.card.ordinal else None
 
     cdef DeviceArray fresh_bytes(self, int64_t size):
         memory = self.cupy.cuda.alloc(size)

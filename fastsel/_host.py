@@ -32,8 +32,7 @@ def _tensor_as_array(tensor: Any, name: str) -> NDArray[Any]:
     try:
         if tensor.dtype is torch.bfloat16:
             return tensor.view(torch.int16).numpy(force=True).view(BFLOAT16)  # type: ignore[no-any-return]
-        # `force` costs several times as much as the view itself.
-        return tensor.numpy(force=tensor.requires_grad or tensor.is_conj() or tensor.is_neg())  # type: ignore[no-any-return]
+        return tensor.numpy(force=True)  # type: ignore[no-any-return]
     except (TypeError, RuntimeError) as error:
         check_dense_tensor(tensor, name)
         raise TypeError(f"{name} is a tensor of {tensor.dtype} that cannot be read: {error}") from None

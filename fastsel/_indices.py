@@ -1,11 +1,11 @@
 """The front of flatten_indices and unflatten_indices."""
 
-import sys
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from . import _plain
 from ._arguments import as_integer, as_threads, is_lazy
 from ._keys import INT64, dtype_name
 from ._layout import broadcast, flat_view
@@ -42,13 +42,14 @@ def flatten_indices(indices: Any, shape: Any, *, device: Any = None, threads: in
     >>> fastsel.flatten_indices([[0, 1], [2, 0]], (2, 3))
     array([2, 3])
     """
-    sizes, threads = _as_flattened_sizes(shape), 0 if threads is None else as_threads(threads)
-    if type(indices) is not np.ndarray and "dask.array" in sys.modules:
-        parts = indices if isinstance(indices, (list, tuple)) else [indices]
-        if any(map(is_lazy, parts)):
-            from ._dask.indices import lazy_flatten_indices
+    threads = 0 if threads is None else as_threads(threads)
+    if device is None and (flat := _plain.flatten_indices(indices, shape, threads)) is not None:
+        return flat
+    sizes = _as_flattened_sizes(shape)
+    if any(map(is_lazy, indices if isinstance(indices, (list, tuple)) else [indices])):
+        from ._dask.indices import lazy_flatten_indices
 
-            return lazy_flatten_indices(indices, sizes, device, threads)
+        return lazy_flatten_indices(indices, sizes, device, threads)
     return flatten_from(indices, sizes, device, threads, 0)
 
 
@@ -57,8 +58,6 @@ def flatten_from(indices: Any, sizes: tuple[int, ...], device: Any, threads: int
     site = open_site(first_array(indices), device, threads)
     try:
         columns, entries = view_coordinates(site, indices, sizes)
-        if len(entries) == 1:
-            return site.give(site.fetch(flatten(site, columns, sizes, site.empty(entries, INT64), threads, first_entry)))
         flat = flatten(site, columns, sizes, site.empty((prod(entries),), INT64), threads, first_entry)
         return site.give(site.fetch(flat.reshape(entries)))
     finally:
@@ -88,7 +87,10 @@ def unflatten_indices(flat: Any, shape: Any, *, device: Any = None, threads: int
     array([[0, 1],
            [2, 0]])
     """
-    sizes, threads = _as_flattened_sizes(shape), as_threads(threads)
+    threads = 0 if threads is None else as_threads(threads)
+    if device is None and (coordinates := _plain.unflatten_indices(flat, shape, threads)) is not None:
+        return coordinates
+    sizes = _as_flattened_sizes(shape)
     site = open_site(flat, device, threads)
     try:
         array = view_integers(site, flat, "flat")
@@ -102,12 +104,6 @@ def unflatten_indices(flat: Any, shape: Any, *, device: Any = None, threads: int
 
 
 def as_sizes(shape: Any) -> tuple[int, ...]:
-    if type(shape) is tuple:
-        for size in shape:
-            if type(size) is not int or not 0 <= size < MOST_CELLS:
-                break
-        else:
-            return shape
     sizes = tuple([as_integer(size, "each size in shape") for size in (shape if np.iterable(shape) else (shape,))])
     if sizes and not 0 <= min(sizes) <= max(sizes) < MOST_CELLS:
         raise ValueError(f"each size in shape must be from 0 to 2**63 - 1, not {sizes}")

@@ -90,22 +90,19 @@ def _parse_device(device: str) -> tuple[bool, int | None]:
 
 def open_site(x: Any, device: object, threads: int) -> Site:
     """The site for a call whose first array is `x`. The caller must close it."""
-    if device is None:
-        if type(x) is np.ndarray:
-            return NUMPY
-        if is_tensor(x):
-            return _device_module().TorchSite(x, threads) if x.is_cuda else TORCH_HOST
+    if type(x) is np.ndarray and device is None:
+        return NUMPY
     wants_gpu, ordinal = (None, None) if device is None else _parse_device(str(device))
     if is_on_device(x):
         if wants_gpu is False:
             raise ValueError("device='cpu' was given an array on the GPU; copy it to the host first")
-        return _device_module().open_device_site(x, ordinal, threads)  # type: ignore[no-any-return]
+        return device_module().open_device_site(x, ordinal, threads)  # type: ignore[no-any-return]
     host = TORCH_HOST if is_tensor(x) else NUMPY
-    return _device_module().UploadSite(host, ordinal, threads) if wants_gpu else host
+    return device_module().UploadSite(host, ordinal, threads) if wants_gpu else host
 
 
 @cache
-def _device_module() -> Any:
+def device_module() -> Any:
     """Imported on first use, and PyCUDA with it."""
     from . import _device
 

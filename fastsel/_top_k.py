@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from . import _plain
 from ._arguments import as_axis, as_integer, as_threads, check_choice, is_lazy
 from ._host import NUMPY
 from ._keys import BOOL, INT32, INT64, Element, Key, dtype_name
@@ -94,7 +95,9 @@ def top_k(
         check_choice(method, "method", METHODS)
     threads = 0 if threads is None else as_threads(threads)
 
-    if type(a) is not np.ndarray and is_lazy(a):
+    if device is out is index_dtype is None and (plain := _plain.top_k(a, k, axis, where, order, sorted, method, threads)):
+        return _new_tuple(TopKResult, plain)
+    if is_lazy(a):
         from ._dask.top_k import lazy_top_k
 
         return lazy_top_k(a, k, axis, where, index_dtype, out, device, threads, mode=mode, nan=nan, method=method)
@@ -103,11 +106,6 @@ def top_k(
     try:
         array = site.view(a, "a")
         element = site.element(array, "a")
-        if element and where is out is index_dtype is None and (array is a or not needs_gradient(a)):
-            # The steps below would take as long as a small call itself.
-            plain = site.backend.top_k_if_plain(array, k, axis, element[order], sorted, method, threads)
-            if plain:
-                return _new_tuple(TopKResult, plain if site is NUMPY else (site.give(plain[0]), site.give(plain[1])))
         if axis is None:
             length, shape = array.size, (k,)
         else:

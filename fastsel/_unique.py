@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _groups
+from . import _plain
 from ._arguments import as_axis, as_threads, is_lazy
 from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps
-from ._host import NUMPY
-from ._keys import ELEMENTS, INT64, Key
+from ._keys import ELEMENTS, INT64
 from ._layout import as_matrix, flat_view
 from ._sites import Site, open_site, refuse_gradient
 from ._top_k_generic import is_nan
@@ -141,7 +140,11 @@ def _group(
 ) -> Any:
     wanted = VALUES | (INDEX if flags[0] else 0) | (INVERSE if flags[1] else 0) | (COUNTS if flags[2] else 0)
     threads = 0 if threads is None else as_threads(threads)
-    if type(ar) is not np.ndarray and is_lazy(ar) and find is not _find_runs:
+    if axis is device is None and equal_nan and find is not _find_as_met:
+        plain = _plain.unique(ar, wanted, find is _find_runs, threads)
+        if plain is not None:
+            return plain
+    if is_lazy(ar) and find is not _find_runs:
         from ._dask.unique import lazy_unique
 
         return lazy_unique(ar, flags, axis, equal_nan, find is _find_sorted, device, threads)
@@ -150,27 +153,19 @@ def _group(
         array = site.view(ar, "ar")
         if array is not ar:
             refuse_gradient(ar, "ar")
-        element, source = site.element(array, "ar"), site.place(array)
+        site.element(array, "ar")
+        steps, source = Steps(site, threads), site.place(array)
         if axis is not None:
             axis = as_axis(axis, source.ndim)
         if axis is not None and source.ndim > 1:
-            found = _group_slices(Steps(site, threads), find, source, axis, wanted, equal_nan)
-        elif not source.size:
-            found = _no_groups(site, source, source.shape)
-        elif find is _find_sorted and element and equal_nan:
-            found = _group_plainly(site, source, element.ascending, wanted, threads)
+            found = _group_slices(steps, find, source, axis, wanted, equal_nan)
         else:
-            found = find(Steps(site, threads), source, False, wanted, equal_nan)
-            if flags[1] and source.ndim != 1:
-                found = found._replace(inverse=found.inverse.reshape(source.shape))
-
-        values = found[0] if site is NUMPY else site.fetch(found[0])
-        if source is not array and values.dtype != array.dtype:
-            values = values.astype(array.dtype)
+            found = _group_items(steps, find, source, wanted, equal_nan)
+        values = site.fetch(found.values)
+        values = site.give(values if values.dtype == array.dtype else values.astype(array.dtype))
         if wanted == VALUES:
-            return site.give(values)
-        parts = compress(found[1:], flags)
-        return (values, *parts) if site is NUMPY else (site.give(values), *map(site.give, map(site.fetch, parts)))
+            return values
+        return values, *map(site.give, map(site.fetch, compress(found[1:], flags)))
     finally:
         site.close()
 
@@ -184,21 +179,19 @@ def _inverse_order(order: list[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
-def _group_plainly(site: Site, source: Any, key: Key, wanted: int, threads: int) -> Any:
-    """The usual call, in as few steps as can be: a small one takes no longer than they do."""
-    if source.ndim == 1:
-        return site.backend.unique(source, key, wanted, 0, _groups.REGIME, threads)
+def _group_items(steps: Steps, find: _Finder, source: Any, wanted: int, equal_nan: bool) -> Groups:
+    if not source.size:
+        return _no_groups(steps.site, source, source.shape)
     order = None
-    if not wanted & INDEX and not site.is_contiguous(source):
+    if source.ndim > 1 and find is _find_sorted and equal_nan and not wanted & INDEX:
         # Nothing asked for depends on the order of the items, so they are read as they lie.
-        distances = [-abs(stride) for stride in source.strides]
-        order = sorted(range(source.ndim), key=distances.__getitem__)
+        order = sorted(range(source.ndim), key=lambda dim: -abs(source.strides[dim]))
         source = source.transpose(order)
-    found = site.backend.unique(flat_view(site, source), key, wanted, 0, _groups.REGIME, threads)
-    if not wanted & INVERSE:
+    found = find(steps, source, False, wanted, equal_nan)
+    if not wanted & INVERSE or source.ndim == 1:
         return found
-    inverse = found[2].reshape(source.shape)
-    return found[0], found[1], inverse.transpose(_inverse_order(order)) if order else inverse, found[3]
+    inverse = found.inverse.reshape(source.shape)
+    return found._replace(inverse=inverse.transpose(_inverse_order(order)) if order else inverse)
 
 
 def _group_slices(steps: Steps, find: _Finder, source: Any, axis: int, wanted: int, equal_nan: bool) -> Groups:

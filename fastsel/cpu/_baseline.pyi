@@ -26,11 +26,6 @@ def top_k(
     threads: int,
 ) -> bool: ...
 
-# None unless the call needs no further checks.
-def top_k_if_plain(
-    source: _Array, k: int, axis: object, key: Key, ordered: bool, method: str, threads: int
-) -> tuple[_Array, _Array] | None: ...
-
 # (values, indices, offsets), or the position of the first bad offset.
 def segment_top_k(
     source: _Array, offsets: _Array, k: int, key: Key, ordered: bool, threads: int
@@ -38,7 +33,7 @@ def segment_top_k(
 def unique(source: _Array, key: Key, wanted: int, _cells: int, regime: str, threads: int) -> _Groups: ...
 def runs(source: _Array, by_rows: bool, key: Key, changes: bool, nans: bool, wanted: int, threads: int) -> _Groups: ...
 
-# Takes the keys out of their list, to free them early. Returns the distinct keys and their values.
+# Takes the keys out of their list, to free them early. Returns the distinct keys, and their values or rows.
 def reduce_by_key(
     owned_keys: list[_Array], key: Key, _cells: int, values: _Array, how: Reduction, threads: int
 ) -> tuple[_Array, _Array]: ...

@@ -9,7 +9,6 @@ cdef extern from "numpy/arrayobject.h":
         type kind, int ndim, cnp.npy_intp* shape, int typenum, cnp.npy_intp* strides, void* data,
         int itemsize, int flags, void* base,
     )
-    object PyArray_Empty(int ndim, cnp.npy_intp* shape, cnp.dtype stolen, int fortran)
 
 
 cdef Layout array_layout(cnp.ndarray array, int axis) noexcept:
@@ -56,10 +55,10 @@ cdef cnp.ndarray new_array(cnp.npy_intp count, int width):
     return cnp.PyArray_EMPTY(1, &count, typenum, 0)
 
 
-cdef cnp.ndarray empty_like_items(cnp.ndarray array, int ndim, cnp.npy_intp* shape):
-    cdef cnp.dtype dtype = array.descr
-    Py_INCREF(dtype)
-    return PyArray_Empty(ndim, shape, dtype, 0)
+cdef inline cnp.ndarray new_zeros(Py_ssize_t count, int width):
+    cdef cnp.ndarray array = new_array(count, width)
+    memset(array.data, 0, count * width)
+    return array
 
 
 cdef inline char* line_aligned(char* address) noexcept nogil:

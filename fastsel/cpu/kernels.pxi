@@ -1,7 +1,6 @@
 # The whole CPU back end. Each of _baseline, _avx2 and _avx512 includes it under its own flags.
 
 cimport numpy as cnp
-from cpython.ref cimport Py_INCREF
 from libc.math cimport pow, sqrt
 from libc.stdint cimport (
     INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,

@@ -30,7 +30,7 @@ cdef inline Order ascending_order(cnp.ndarray array) except *:
     return read_order(ELEMENTS[array.descr].ascending)
 
 
-cdef cnp.ndarray read_digits(Packing* job, columns, tuple sizes, int threads):
+cdef cnp.ndarray read_digits(Packing* job, columns, tuple sizes, bint reading, int threads):
     """Of a list of Digits or, given `sizes`, of coordinates as `flatten` takes them."""
     job.count = len(columns if sizes is None else sizes)
     job.shares = cut_shares(flat_size(&job.keys), 0.3 + 0.3 * job.count, threads)
@@ -42,7 +42,8 @@ cdef cnp.ndarray read_digits(Packing* job, columns, tuple sizes, int threads):
     cdef Py_ssize_t place
     job.digits, job.first_bad = digits, <int64_t*>(digits + job.count)
     if type(columns) is not list:
-        matrix, order = view_layout(host_view(columns, 1)), ascending_order(columns)
+        matrix = view_layout(host_view(columns, 1)) if reading else array_layout(columns, 1)
+        order = ascending_order(columns)
     for place in range(job.count):
         digit = digits + place
         if sizes is None:
@@ -123,7 +124,7 @@ cdef void pack_share(const Packing* job, Py_ssize_t share, void* buffer) noexcep
 cpdef Py_ssize_t flatten(columns, tuple sizes, cnp.ndarray keys, Py_ssize_t threads) except -2:
     cdef Packing job
     job.keys = array_line(keys)
-    _storage = read_digits(&job, columns, sizes, allowed_threads(threads))
+    _storage = read_digits(&job, columns, sizes, True, allowed_threads(threads))
     for_shares(<Task>pack_share, &job, &job.shares)
     return least_bad(&job)
 
@@ -189,7 +190,7 @@ def unflatten(cnp.ndarray keys not None, tuple sizes, columns, bint checked, Py_
     cdef Packing job
     cdef Py_ssize_t place
     job.keys, job.cells, job.unsigned_keys = flat_layout(keys), 1, cnp.PyArray_ISUNSIGNED(keys)
-    _storage = read_digits(&job, columns, sizes, allowed_threads(threads))
+    _storage = read_digits(&job, columns, sizes, False, allowed_threads(threads))
     for place in range(job.count):
         job.digits[place].reciprocal, job.digits[place].shift = divider(job.digits[place].radix)
         job.cells *= job.digits[place].radix

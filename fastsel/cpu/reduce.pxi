@@ -199,7 +199,7 @@ cdef void reduce_chunk(const Reducing* job, Py_ssize_t task, number_t* totals) n
 
 cdef int reduce_runs(Reducing* job, Marks marks, int threads) except -1:
     job.words, job.chunks = marks.words, ceil_div(job.values.length, REDUCED_CHUNK)
-    cdef cnp.ndarray groups_before = np.zeros(job.chunks + 1, np.int64)
+    cdef cnp.ndarray groups_before = new_zeros(job.chunks + 1, 8)
     cdef cnp.ndarray leads = new_array(job.chunks * job.values.inner, 8)
     job.groups_before, job.leads = <int64_t*>groups_before.data, leads.data
     cdef Task run = <Task>reduce_chunk[int64_t]
@@ -249,7 +249,7 @@ def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how
         sorted.ranks = None
     else:
         distinct = group_marked(&flat, &order, marks, VALUES).values
-    cdef cnp.ndarray out = np.empty((marks.total, job.values.inner), how.result_dtype)
+    cdef cnp.ndarray out = np.empty((marks.total, job.values.inner)[:values.ndim], how.result_dtype)
     job.out = out.data
     reduce_runs(&job, marks, allowed)
     return distinct, out

@@ -41,7 +41,8 @@ def reduce_by_key(Queue queue, list owned_keys, given_key, uint64_t cells, Devic
     cdef Key key = read_key(given_key)
     cdef Reduce job
     memset(&job, 0, sizeof(Reduce))
-    (job.rows, parts), (job.stride, job.part_stride), dtype = values.shape, values.strides, keys.dtype
+    job.rows, job.stride, job.part_stride = values.shape[0], values.strides[0], values.strides[values.ndim - 1]
+    parts, dtype = values.size // job.rows, keys.dtype
     job.values, job.columns, job.index_bits = values.pointer, parts // 2 if how.in_pairs else parts, bit_length(job.rows)
     cdef Entries made = entries_in_range(&key, key.shift, cells - 1, job.index_bits)
     cdef Marks marks
@@ -56,7 +57,7 @@ def reduce_by_key(Queue queue, list owned_keys, given_key, uint64_t cells, Devic
         starts = queue.allocate(8 * (marks.total + 1))
         job.words, marks.job.starts = marks.job.words, starts.pointer
         distinct = marks.expand(queue, VALUES, dtype).values
-    cdef DeviceArray out = queue.empty((distinct.size, parts), how.result_dtype)
+    cdef DeviceArray out = queue.empty((distinct.size,) + values.shape[1:], how.result_dtype)
     job.entries, job.starts, job.groups, job.out = address_of(entries), starts.pointer, distinct.size, out.pointer
     reduce_runs(queue, &job, variants.reduce_module(how, made.entry_bytes), parts)
     return distinct, out

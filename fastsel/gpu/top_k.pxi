@@ -42,10 +42,10 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
     return queue.launch(variant, "write_candidates", blocks, job)
 
 
-cpdef bint top_k(
+def top_k(
     Queue queue, DeviceArray source, DeviceArray mask, DeviceArray values, DeviceArray indices, int axis, key,
     bint ordered, str method, _threads,
-) except -1:
+):
     cdef Dim[MOST_DIMS] dims
     cdef Dim outer, inner, along = Dim(1, [0, 0, 0, 0])
     cdef int dim
@@ -72,17 +72,3 @@ cpdef bint top_k(
     job.k, job.index_bytes = values.shape[axis], indices.itemsize
     launch_top_k(queue, &job, &read, ordered, method, job.length)
     return True
-
-
-def top_k_if_plain(Queue queue, array, k, axis, key, bint ordered, str method, threads):
-    if type(array) is not DeviceArray:
-        return None
-    cdef DeviceArray source = array
-    if type(axis) is not int or not -source.ndim <= axis < source.ndim or not source.size:
-        return None
-    cdef int dim = axis + source.ndim * (axis < 0)
-    if not 0 < k <= source.shape[dim]:
-        return None
-    shape = source.shape[:dim] + (k,) + source.shape[dim + 1:]
-    values, indices = queue.empty(shape, source.dtype), queue.empty(shape, INT64)
-    return (values, indices) if top_k(queue, source, None, values, indices, dim, key, ordered, method, threads) else None

@@ -149,10 +149,10 @@ cdef inline Layout folded_layout(cnp.ndarray array, int axis, const Dim* outer, 
     )
 
 
-cpdef bint top_k(
+def top_k(
     cnp.ndarray source, cnp.ndarray mask, cnp.ndarray values, cnp.ndarray indices,
     int axis, key, bint ordered, str method, Py_ssize_t threads,
-) except -1:
+):
     cdef Dim[MOST_DIMS] dims
     cdef Dim outer, inner
     cdef int dim
@@ -173,18 +173,3 @@ cpdef bint top_k(
         view_of(folded_layout(source, axis, &outer, &inner, 0)), &job, ALGORITHMS[method], allowed_threads(threads)
     )
     return True
-
-
-def top_k_if_plain(cnp.ndarray source not None, k, axis, key, bint ordered, str method, Py_ssize_t threads):
-    """Allocates and returns (values, indices), or None if the front must check or reshape anything first."""
-    cdef cnp.npy_intp[MOST_DIMS] shape
-    cdef int ndim = source.ndim
-    if type(axis) is not int or not -ndim <= axis < ndim or not cnp.PyArray_ISBEHAVED_RO(source):
-        return None
-    cdef int dim = axis + ndim * (axis < 0)
-    if not 0 < k <= source.shape[dim] or cnp.PyArray_SIZE(source) == 0:
-        return None
-    memcpy(shape, source.shape, ndim * sizeof(cnp.npy_intp))
-    shape[dim] = k
-    values, indices = empty_like_items(source, ndim, shape), cnp.PyArray_EMPTY(ndim, shape, cnp.NPY_INT64, 0)
-    return (values, indices) if top_k(source, None, values, indices, dim, key, ordered, method, threads) else None
