@@ -90,7 +90,7 @@ cdef class DeviceSite(Queue):
         interface = x.__cuda_array_interface__
         if interface.get("mask") is not None:
             raise TypeError(f"{name} is a masked array; pass its data, with `where=` for top_k")
-        if interface.get("stream") not in (None, self.stream):
+        if interface.get("stream") is not None and interface["stream"] != self.stream:
             _kernels.synchronize(interface["stream"])
         pointer, strides = int(interface["data"][0]), interface.get("strides")
         array = device_array(

@@ -66,6 +66,17 @@ cdef inline void read_ranks(
     write_ranks(order, read_items(layout, start, count, ranks), count, ranks)
 
 
+cdef inline const rank_t* view_ranks(
+    const Layout* layout, const Order* order, Py_ssize_t start, Py_ssize_t count, rank_t* buffer
+) noexcept nogil:
+    """As `read_items`, for their ranks."""
+    cdef const rank_t* items = read_items(layout, start, count, buffer)
+    if is_identity(order):
+        return items
+    write_ranks(order, items, count, buffer)
+    return buffer
+
+
 cdef struct Shares:  # a range cut into tasks, each a whole number of batches
     Py_ssize_t total, size, count
     int threads

@@ -6,7 +6,7 @@ from libc.stdint cimport (
     INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport llabs
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from ._machine cimport allowed_threads, team_for
 from .simd cimport *
@@ -27,6 +27,7 @@ include "scans.pxi"
 include "flat.pxi"
 
 include "numpy_sort.pxi"
+include "bin_sort.pxi"
 include "sort.pxi"
 include "partition.pxi"
 

@@ -25,6 +25,11 @@ cdef inline Order identity_order(int width) noexcept nogil:
     return Order(False, 0, 0, ~top_rank(width), top_rank(width), 0, 0)
 
 
+cdef inline bint is_identity(const Order* order) noexcept nogil:
+    """Signed integers in ascending order are their own ranks."""
+    return not (order.floating or order.flip or order.shift)
+
+
 cdef inline int64_t rank_of_key(uint64_t key, int width) noexcept nogil:
     return sign_extend(key, width) ^ ~top_rank(width)
 
@@ -103,6 +108,8 @@ cdef void write_ranks(const Order* order, const rank_t* items, Py_ssize_t count,
     cdef int width = sizeof(rank_t)
     cdef Py_ssize_t i = 0, lanes = VEC_BYTES // width
     cdef VecOrder vector = vec_order(order, width)
+    if items == ranks and is_identity(order):
+        return
     while i + lanes <= count:
         prefetch(<const char*>(items + i) + BATCH * sizeof(rank_t))
         vec_store(ranks + i, vec_rank(&vector, vec_load(items + i), width))

@@ -38,7 +38,7 @@ cdef struct Marking:
     Py_ssize_t columns  # -1 for a flat source
     Order order
     bint changes, nans  # what to mark
-    bint descended  # set if a flat source is not in order
+    bint descended  # set if a flat source is not in order, and beforehand if nobody asks
     Shares shares
     uint64_t* words
     int64_t* counts
@@ -52,17 +52,31 @@ cdef inline uint64_t word_greater(const rank_t* first, const rank_t* second) noe
     return bits
 
 
+cdef inline uint64_t word_differs(const rank_t* first, const rank_t* second) noexcept nogil:
+    cdef int i, lanes = VEC_BYTES // sizeof(rank_t)
+    cdef uint64_t bits = 0
+    for i in range(WORD // lanes):
+        bits |= vec_equal_bits(vec_load(first + i * lanes), vec_load(second + i * lanes), sizeof(rank_t)) << i * lanes
+    return ~bits
+
+
 cdef inline bint mark_batch(
-    Marking* job, const Layout* line, Py_ssize_t start, Py_ssize_t count, uint64_t* words, rank_t* ranks
+    Marking* job, const Layout* line, Py_ssize_t start, Py_ssize_t count, uint64_t* words, rank_t* buffer
 ) noexcept nogil:
     """Adds one column's marks, and returns whether any position is still unmarked."""
     cdef Py_ssize_t i, word, lead = start == 0
     cdef uint64_t valid, descents, any_descent = 0, unmarked = 0
-    read_ranks(line, &job.order, start + lead - 1, count + 1 - lead, ranks + lead)
-    ranks[0] = ranks[lead]
+    cdef const rank_t* ranks = buffer
+    if count == BATCH and not lead:
+        ranks = view_ranks(line, &job.order, start - 1, count + 1, buffer)
+    else:  # whole words are read, so these must be in the buffer
+        read_ranks(line, &job.order, start + lead - 1, count + 1 - lead, buffer + lead)
+        buffer[0] = buffer[lead]
     for word in range(ceil_div(count, WORD)):
         valid = low_bits(min(<Py_ssize_t>WORD, count - word * WORD))
-        if job.changes:
+        if job.changes and job.descended:
+            words[word] |= word_differs(ranks, ranks + 1) & valid
+        elif job.changes:
             descents = word_greater(ranks, ranks + 1) & valid
             words[word] |= descents | (word_greater(ranks + 1, ranks) & valid)
             any_descent |= descents
@@ -99,7 +113,7 @@ cdef void mark_share(Marking* job, Py_ssize_t share, rank_t* ranks) noexcept nog
 cdef Marks mark(Marking* job, int threads):
     cdef Py_ssize_t length = flat_size(&job.source) if job.columns < 0 else job.source.length
     cdef Marks marks = Marks(length, 0.5 * max(1, job.columns), threads)
-    job.shares, job.words, job.counts, job.descended = marks.shares, marks.words, marks.before, False
+    job.shares, job.words, job.counts = marks.shares, marks.words, marks.before
     for_shares(
         by_width(job.source.width, <void*>mark_share[int8_t], <void*>mark_share[int16_t], <void*>mark_share[int32_t],
                  <void*>mark_share[int64_t]),
@@ -112,6 +126,7 @@ cdef Marks mark(Marking* job, int threads):
 cdef Marks mark_changes(const Layout* flat, const Order* order, int threads, bint* descended=NULL):
     cdef Marking job
     job.source, job.columns, job.order, job.changes, job.nans = flat[0], -1, order[0], True, False
+    job.descended = descended == NULL
     cdef Marks marks = mark(&job, threads)
     if descended:
         descended[0] = job.descended

@@ -12,6 +12,9 @@ cdef enum:
     BIN_BITS = 14  # equal-width bins, which a table maps to buckets
     PIECES_PER_THREAD = 2
     FEWEST_PARTITIONED = 1 << 14
+    FEWEST_CROWDED = 1 << 16  # a bucket that is also far over its share is partitioned again
+    STRAY_SLOTS = 1 << 13  # room past the end
+    PREFETCHED_BUCKETS = 2  # for each group of items, in turn; a prefetch for each item costs a third more
 
 cdef struct Partition:
     Order order
@@ -24,6 +27,17 @@ cdef struct Partition:
     const int64_t* starts
     Pairs out
     Py_ssize_t first_sorted, most_sorted
+    # An inverse needs no positions. Each bucket notes its items' groups in the order in which they
+    # arrived, and the partition is then replayed, to fetch them from where it put the items.
+    uint32_t* bucket_groups  # by slot, counted from the bucket's first
+    int64_t* groups_before  # each bucket
+    int64_t* inverse
+
+cdef enum Tracking:  # what a sort keeps besides the ranks
+    RANKS_ONLY, POSITIONS, INVERSE_ONLY
+
+cdef enum Pass:
+    COUNTING_PASS, MOVING_PASS, REPLAYING_PASS
 
 
 cdef inline uint16_t logarithmic_bin(uint64_t offset) noexcept nogil:
@@ -79,49 +93,112 @@ cdef const int64_t* read_payload(
     return out
 
 
-cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* ranks) noexcept nogil:
-    """Counts a piece's items by bucket or, once `out` exists, moves them there."""
+cdef inline void pass_group(
+    const Partition* job, Pass kind, int size, const uint16_t* bins, int64_t* cursors, const rank_t* ranks,
+    const int64_t* payload, int64_t* inverse,
+) noexcept nogil:
+    cdef size_t[GROUP] buckets, slots
+    cdef int i
+    for i in range(size):
+        buckets[i] = job.bucket_of_bin[bins[i]]
+    for i in range(size):
+        slots[i] = cursors[buckets[i]]
+        cursors[buckets[i]] = slots[i] + 1
+    for i in range(size):
+        if kind == MOVING_PASS:
+            (<rank_t*>job.out.ranks)[slots[i]] = ranks[i]
+            if payload:
+                job.out.positions[slots[i]] = payload[i]
+        elif kind == REPLAYING_PASS:
+            inverse[i] = job.groups_before[buckets[i]] + job.bucket_groups[slots[i]]
+
+
+cdef inline void pass_batch(
+    const Partition* shared, Pass kind, Py_ssize_t count, const uint16_t* bins, int64_t* cursors, const rank_t* ranks,
+    const int64_t* payload, int64_t* inverse, Py_ssize_t* turn,
+) noexcept nogil:
+    cdef Partition job = shared[0]
+    cdef Py_ssize_t at = 0, bucket = turn[0]
+    cdef int i
+    while at + GROUP <= count:
+        pass_group(&job, kind, GROUP, bins + at, cursors, ranks + at, payload + at if payload else payload, inverse + at)
+        for i in range(PREFETCHED_BUCKETS):
+            if kind == MOVING_PASS:
+                prefetch_to_l2(<char*>job.out.ranks + cursors[bucket + i] * sizeof(rank_t) + CACHE_LINE)
+                if payload:
+                    prefetch_to_l2(<char*>(job.out.positions + cursors[bucket + i]) + CACHE_LINE)
+            elif kind == REPLAYING_PASS:
+                prefetch_to_l2(<char*>(job.bucket_groups + cursors[bucket + i]) + CACHE_LINE)
+        bucket = bucket + PREFETCHED_BUCKETS if bucket + 2 * PREFETCHED_BUCKETS <= job.buckets else 0
+        prefetch(ranks + at + BATCH)
+        at += GROUP
+    for at in range(at, count):
+        pass_group(&job, kind, 1, bins + at, cursors, ranks + at, payload + at if payload else payload, inverse + at)
+    turn[0] = bucket
+
+
+cdef inline bint has_room(const Partition* job, const int64_t* cursors, Py_ssize_t count) noexcept nogil:
+    cdef int64_t spare = 0
+    cdef Py_ssize_t bucket
+    for bucket in range(job.buckets):
+        spare |= job.total + STRAY_SLOTS - count - cursors[bucket]
+    return spare >= 0
+
+
+cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer) noexcept nogil:
+    """Counts a piece's items by bucket; once `out` exists, moves them; and once `inverse` does, replays that."""
     cdef Piece piece = job.pieces[task]
     cdef int64_t* cursors = job.cursors + task * job.buckets
-    cdef const uint16_t* bucket_of_bin = job.bucket_of_bin
-    cdef rank_t* out_ranks = <rank_t*>job.out.ranks
-    cdef int64_t* out_positions = job.out.positions
+    cdef const rank_t* ranks
     cdef const int64_t* payload
     cdef uint16_t[BATCH] bins
-    cdef Py_ssize_t[BATCH] slots
-    cdef Py_ssize_t i, count, bucket, start = 0, last = job.total - 1
-    while start < piece.count:
-        count = min(<Py_ssize_t>BATCH, piece.count - start)
-        read_ranks(&piece.items, &job.order, piece.start + start, count, ranks)
+    cdef int64_t[BATCH] payload_buffer
+    cdef Py_ssize_t count, turn = 0, start = piece.start, stop = piece.start + piece.count
+    while start < stop:
+        # The counts are stale if the input is being written to. Then cursors run on, but only into the stray slots.
+        if (start - piece.start) % STRAY_SLOTS == 0 and not has_room(job, cursors, STRAY_SLOTS):
+            return
+        count = min(<Py_ssize_t>BATCH, stop - start)
+        ranks = view_ranks(&piece.items, &job.order, start, count, buffer)
         find_bins(job, ranks, count, bins)
-        if out_ranks == NULL:
-            for i in range(count):
-                cursors[bucket_of_bin[bins[i]]] += 1
+        if job.inverse:
+            pass_batch(job, REPLAYING_PASS, count, bins, cursors, ranks, NULL, job.inverse + start, &turn)
+        elif job.out.positions:
+            payload = read_payload(&piece.payload, start, count, payload_buffer)
+            if payload:  # always; the test lets the compiler drop those in the loop
+                pass_batch(job, MOVING_PASS, count, bins, cursors, ranks, payload, NULL, &turn)
+        elif job.out.ranks:
+            pass_batch(job, MOVING_PASS, count, bins, cursors, ranks, NULL, NULL, &turn)
         else:
-            for i in range(count):
-                bucket = bucket_of_bin[bins[i]]
-                slots[i] = min(cursors[bucket], last)  # the counts are stale if the input is being written to
-                cursors[bucket] += 1
-            for i in range(count):
-                out_ranks[slots[i]] = ranks[i]
-                prefetch(<char*>(out_ranks + slots[i]) + CACHE_LINE)
-            if out_positions:
-                payload = read_payload(&piece.payload, piece.start + start, count, <int64_t*>ranks)
-                for i in range(count):
-                    out_positions[slots[i]] = payload[i]
-                    prefetch(<char*>(out_positions + slots[i]) + CACHE_LINE)
+            pass_batch(job, COUNTING_PASS, count, bins, cursors, ranks, NULL, NULL, &turn)
         start += count
 
 
+cdef inline Py_ssize_t note_groups(Pairs sorted, Py_ssize_t count, uint32_t* groups, const rank_t* ranks) noexcept nogil:
+    cdef Py_ssize_t i, group = 0
+    groups[sorted.positions[0]] = 0
+    for i in range(1, count):
+        group += ranks[i] != ranks[i - 1]
+        groups[sorted.positions[i]] = group
+    return group + 1
+
+
 cdef void sort_bucket(const Partition* job, Py_ssize_t task, rank_t* scratch) noexcept nogil:
-    cdef Py_ssize_t bucket = job.first_sorted + task, count = job.starts[bucket + 1] - job.starts[bucket]
-    if not 1 < count <= job.most_sorted:
+    cdef Py_ssize_t i, bucket = job.first_sorted + task, start = job.starts[bucket]
+    cdef Py_ssize_t count = job.starts[bucket + 1] - start
+    if not 0 < count <= job.most_sorted:
         return
     cdef char* free = <char*>scratch
-    cdef Pairs home = pairs_from(job.out, job.starts[bucket], sizeof(rank_t))
-    cdef Pairs copy = carve_pairs(&free, count, sizeof(rank_t), home.positions != NULL)
-    copy_pairs(home, copy, count, sizeof(rank_t))
+    cdef Pairs home = pairs_from(job.out, start, sizeof(rank_t))
+    cdef Pairs copy = carve_pairs(&free, count, sizeof(rank_t), home.positions or job.bucket_groups)
+    copy_pairs(home, Pairs(copy.ranks, NULL) if job.bucket_groups else copy, count, sizeof(rank_t))
+    if job.bucket_groups:
+        home.positions = <int64_t*>carve(&free, count * sizeof(int64_t))
+        for i in range(count):
+            copy.positions[i] = i
     sort_pairs(<rank_t*>copy.ranks, copy.positions, count, home, free, SPARE_BITS_EVEN)
+    if job.bucket_groups:
+        job.groups_before[bucket] = note_groups(home, count, job.bucket_groups + start, <rank_t*>home.ranks)
 
 
 cdef class Pieces:
@@ -215,57 +292,96 @@ cdef cnp.ndarray map_bins(Partition* job, Pieces pieces, rank_t* _width):
 
 cdef class OwnedPairs:
     cdef cnp.ndarray ranks, positions
+    cdef cnp.ndarray inverse  # may take the place of positions
     cdef Pairs pairs
+    cdef Py_ssize_t count, groups  # the groups that the inverse numbers
 
-    def __cinit__(self, Py_ssize_t count, int width, bint with_positions):
-        self.ranks = new_array(count, width)
+    def __cinit__(self, Py_ssize_t count, int width, bint with_positions, Py_ssize_t spare=0):
+        self.count, self.ranks = count, new_array(count + spare, width)
         self.pairs.ranks = self.ranks.data
         if with_positions:
-            self.positions = new_array(count, 8)
+            self.positions = new_array(count + spare, 8)
             self.pairs.positions = <int64_t*>self.positions.data
+
+    cdef Layout line(self) noexcept:
+        return line_layout(self.pairs.ranks, self.count, self.ranks.itemsize, self.ranks.itemsize)
+
+
+cdef inline bint cursors_met(const Partition* job, const int64_t* first, Py_ssize_t pieces) noexcept:
+    """Each piece's cursors must end where the next piece's began, unless the input changed meanwhile."""
+    cdef Py_ssize_t earlier = (pieces - 1) * job.buckets
+    return not (
+        memcmp(job.cursors, first + job.buckets, earlier * sizeof(int64_t))
+        or memcmp(job.cursors + earlier, job.starts + 1, job.buckets * sizeof(int64_t))
+    )
 
 
 cdef OwnedPairs sort_pieces(
-    Pieces pieces, const Order* order, bint with_positions, Py_ssize_t keep, bint ordered, int threads,
+    Pieces pieces, const Order* order, Tracking tracking, Py_ssize_t keep, bint ordered, int threads,
     rank_t* _width, int depth=0,
 ):
     """Sorts far enough that the first `keep` pairs are the lowest, and in order if `ordered`."""
     cdef int width = sizeof(rank_t)
     cdef Partition job
+    memset(&job, 0, sizeof(Partition))
     job.order, job.pieces, job.total = order[0], pieces.each, pieces.total
     job.buckets = clamp(job.total // BUCKET_ITEMS, 2 * threads, MOST_BUCKETS)
-    job.out = Pairs(NULL, NULL)
-    cdef Py_ssize_t fair_size = job.total // job.buckets
+    cdef Py_ssize_t crowded = max(<Py_ssize_t>FEWEST_CROWDED, 8 * (job.total // job.buckets))
+    if depth >= 64 // BIN_BITS + 2:
+        crowded = job.total
     cdef cnp.ndarray table = map_bins(&job, pieces, _width)  # no-cython-lint: owns job.bucket_of_bin
 
-    cdef cnp.ndarray cursors = np.zeros((pieces.count, job.buckets), np.int64)
+    cdef cnp.ndarray cursors = new_zeros(pieces.count * job.buckets, 8)
     job.cursors = <int64_t*>cursors.data
     parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
     cdef cnp.ndarray starts = counts_to_cursors(job.cursors, pieces.count, job.buckets)
+    cdef cnp.ndarray first_cursors = cnp.PyArray_Copy(cursors)
     job.starts = <int64_t*>starts.data
+    cdef Py_ssize_t bucket, count, stop = 0
+    while job.starts[stop] < keep:
+        count = job.starts[stop + 1] - job.starts[stop]
+        if tracking == INVERSE_ONLY and (count > crowded or count >> 32):
+            tracking = POSITIONS
+        stop += 1
 
-    cdef OwnedPairs result = OwnedPairs(job.total, width, with_positions)
+    cdef OwnedPairs result = OwnedPairs(job.total, width, tracking == POSITIONS, STRAY_SLOTS)
     job.out = result.pairs
-    # Each piece's cursors must end where the next piece's began.
-    expected = np.concatenate([cursors[1:], starts[None, 1:]])
     parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
-    if with_positions and not np.array_equal(cursors, expected):
-        result.positions.fill(0)  # the input changed meanwhile, and unwritten slots could point anywhere
+    if tracking == POSITIONS and not cursors_met(&job, <int64_t*>first_cursors.data, pieces.count):
+        result.positions.fill(0)  # unwritten slots could point anywhere
 
-    cdef Py_ssize_t bucket, count, stop = np.searchsorted(starts, keep)
-    cdef Py_ssize_t crowded = max(<Py_ssize_t>MOST_RADIX, 8 * fair_size) if depth < 64 // BIN_BITS + 2 else job.total
-    job.first_sorted, job.most_sorted = 0 if ordered else stop - 1, 0
+    job.first_sorted = 0 if ordered else stop - 1
     for bucket in range(job.first_sorted, stop):
         count = job.starts[bucket + 1] - job.starts[bucket]
         if count > crowded:
             sort_crowded(pairs_from(job.out, job.starts[bucket], width), count, threads, _width, depth + 1)
         else:
             job.most_sorted = max(job.most_sorted, count)
-    parallel_for(
-        <Task>sort_bucket[rank_t], &job, stop - job.first_sorted, threads,
-        sort_bytes(job.most_sorted, width, with_positions),
-    )
+    cdef Py_ssize_t scratch_bytes = sort_bytes(job.most_sorted, width, tracking != RANKS_ONLY)
+    cdef cnp.ndarray bucket_groups, groups_before
+    if tracking == INVERSE_ONLY:
+        bucket_groups, groups_before = new_array(job.total + STRAY_SLOTS, 4), new_zeros(job.buckets, 8)
+        job.bucket_groups, job.groups_before = <uint32_t*>bucket_groups.data, <int64_t*>groups_before.data
+        scratch_bytes += job.most_sorted * sizeof(int64_t) + 2 * CACHE_LINE
+    parallel_for(<Task>sort_bucket[rank_t], &job, stop - job.first_sorted, threads, scratch_bytes)
+    if tracking == INVERSE_ONLY:
+        replay_partition(&job, result, first_cursors, pieces.count, threads, _width)
     return result
+
+
+cdef int replay_partition(
+    Partition* job, OwnedPairs result, cnp.ndarray first_cursors, Py_ssize_t pieces, int threads, rank_t* _width
+) except -1:
+    cdef Py_ssize_t bucket
+    for bucket in range(job.buckets):
+        job.groups_before[bucket], result.groups = result.groups, result.groups + job.groups_before[bucket]
+    memcpy(job.cursors, first_cursors.data, pieces * job.buckets * sizeof(int64_t))
+    result.inverse = new_array(job.total, 8)
+    job.inverse = <int64_t*>result.inverse.data
+    parallel_for(<Task>partition_piece[rank_t], job, pieces, threads, BATCH_BYTES)
+    if not cursors_met(job, <int64_t*>first_cursors.data, pieces):
+        result.inverse.fill(0)
+    return 0
 
 
 cdef int sort_crowded(Pairs home, Py_ssize_t count, int threads, rank_t* _width, int depth) except -1:
@@ -273,8 +389,8 @@ cdef int sort_crowded(Pairs home, Py_ssize_t count, int threads, rank_t* _width,
         return 0
     cdef Order identity = identity_order(sizeof(rank_t))
     cdef OwnedPairs result = sort_pieces(
-        cut_pieces(piece_of_pairs(home, count, sizeof(rank_t)), threads), &identity, home.positions != NULL, count,
-        True, threads, _width, depth,
+        cut_pieces(piece_of_pairs(home, count, sizeof(rank_t)), threads), &identity,
+        POSITIONS if home.positions else RANKS_ONLY, count, True, threads, _width, depth,
     )
     with nogil:
         copy_pairs(result.pairs, home, count, sizeof(rank_t))
@@ -317,18 +433,19 @@ cdef void sort_small(const SmallSort* job, Py_ssize_t _task, rank_t* scratch) no
 
 
 cdef OwnedPairs sort_flat(
-    const Layout* items, const Order* order, bint with_positions, int threads, rank_t* _width,
+    const Layout* items, const Order* order, Tracking tracking, int threads, rank_t* _width,
     const Layout* payload=NULL,
 ):
+    """With INVERSE_ONLY, the result has either an inverse or positions."""
     cdef SmallSort job
     job.piece, job.order = piece_of_items(items), order
     if payload:
         job.piece.payload = payload[0]
     cdef Py_ssize_t count = job.piece.count
+    cdef bint with_positions = tracking != RANKS_ONLY
     threads = useful_threads(2.0 * count, threads)
-    # Without positions, NumPy's sort of narrow ranks is worth splitting only to share it.
-    if count > FEWEST_PARTITIONED * (4 if sizeof(rank_t) <= 4 and not with_positions else 1):
-        return sort_pieces(cut_pieces(job.piece, threads), order, with_positions, count, True, threads, _width)
+    if count > FEWEST_PARTITIONED * (1 if with_positions else 2):
+        return sort_pieces(cut_pieces(job.piece, threads), order, tracking, count, True, threads, _width)
     cdef OwnedPairs result = OwnedPairs(count, sizeof(rank_t), with_positions)
     job.out = result.pairs
     parallel_for(<Task>sort_small[rank_t], &job, 1, 1, sort_bytes(count, sizeof(rank_t), with_positions))

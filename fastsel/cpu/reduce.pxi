@@ -217,8 +217,8 @@ cdef int reduce_runs(Reducing* job, Marks marks, int threads) except -1:
 
 cdef OwnedPairs sort_keys(const Layout* keys, const Order* order, const Layout* payload, int threads):
     if keys.width == 4:
-        return sort_flat(keys, order, True, threads, <int32_t*>NULL, payload)
-    return sort_flat(keys, order, True, threads, <int64_t*>NULL, payload)
+        return sort_flat(keys, order, POSITIONS, threads, <int32_t*>NULL, payload)
+    return sort_flat(keys, order, POSITIONS, threads, <int64_t*>NULL, payload)
 
 
 def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how, Py_ssize_t threads):

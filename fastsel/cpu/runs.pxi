@@ -142,7 +142,7 @@ cdef Groups group_marked(const Layout* source, const Order* order, Marks marks, 
 
 
 cdef Marks mark_sorted(OwnedPairs sorted, int threads):
-    cdef Layout ranks = array_line(sorted.ranks)
+    cdef Layout ranks = sorted.line()
     cdef Order identity = identity_order(ranks.width)
     return mark_changes(&ranks, &identity, threads)
 
@@ -150,13 +150,19 @@ cdef Marks mark_sorted(OwnedPairs sorted, int threads):
 cdef Groups group_sorted(OwnedPairs sorted, Marks marks, const Order* order, int wanted, const int64_t* weights=NULL):
     """May overwrite the sorted ranks."""
     cdef Runs job
-    job.source, job.positions, job.weights = array_line(sorted.ranks), sorted.pairs.positions, weights
+    job.source, job.positions, job.weights = sorted.line(), sorted.pairs.positions, weights
     cdef int width = job.source.width
     job.source_order, job.value_order = identity_order(width), order[0]
     cdef Groups groups = Groups()
+    if sorted.inverse is not None:
+        groups.inverse, wanted = sorted.inverse, wanted & ~INVERSE
+        if sorted.groups != marks.total:  # the input changed meanwhile
+            sorted.inverse.fill(0)
     if wanted & VALUES and marks.total == marks.shares.total:  # all distinct: the ranks become the values
-        groups.values, groups.out.values = sorted.ranks, sorted.pairs.ranks
+        groups.values, groups.out.values = sorted.ranks[:sorted.count], sorted.pairs.ranks
         wanted ^= VALUES
+        if not wanted and is_identity(order):
+            return groups
     groups.allocate(wanted, marks.total, marks.shares.total, width)
     expand_runs(&job, marks, groups)
     return groups
@@ -166,6 +172,6 @@ def runs(cnp.ndarray source not None, bint by_rows, key, bint changes, bint nans
     cdef Marking job
     job.source = view_layout(host_view(source, 0)) if by_rows else flat_layout(source)
     job.columns = job.source.inner if by_rows else -1
-    job.order, job.changes, job.nans = read_order(key), changes, nans
+    job.order, job.changes, job.nans, job.descended = read_order(key), changes, nans, True
     cdef Order own_bits = identity_order(job.source.width)
     return group_marked(&job.source, &own_bits, mark(&job, allowed_threads(threads)), wanted).arrays(source.descr)

@@ -22,12 +22,31 @@ cdef inline void pad_ranks(rank_t* ranks, Py_ssize_t count) noexcept nogil:
 cdef inline void find_extremes(
     const rank_t* ranks, Py_ssize_t count, rank_t* least, rank_t* greatest
 ) noexcept nogil:
-    cdef rank_t low = ranks[0], high = ranks[0]
-    cdef Py_ssize_t i
-    for i in range(count):
-        low = min(low, ranks[i])
-        high = max(high, ranks[i])
-    least[0], greatest[0] = low, high
+    cdef int width = sizeof(rank_t), lanes = VEC_BYTES // width
+    cdef vec first, second, low = vec_splat(ranks[0], width), high = low
+    cdef Py_ssize_t i, whole = count & -2 * lanes
+    for i in range(whole // (2 * lanes)):  # two at a time, to hide the latency of 64-bit comparisons
+        first, second = vec_load(ranks + 2 * i * lanes), vec_load(ranks + (2 * i + 1) * lanes)
+        low = vec_min(low, vec_min(first, second, width), width)
+        high = vec_max(high, vec_max(first, second, width), width)
+    cdef rank_t lowest = <rank_t>vec_least(low, width), highest = <rank_t>vec_greatest(high, width)
+    for i in range(whole, count):
+        lowest, highest = min(lowest, ranks[i]), max(highest, ranks[i])
+    least[0], greatest[0] = lowest, highest
+
+
+cdef inline Py_ssize_t next_descent(const rank_t* ranks, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """The first i >= start with ranks[i] > ranks[i + 1], or `count`."""
+    cdef Py_ssize_t lanes = VEC_BYTES // sizeof(rank_t)
+    cdef uint64_t descents
+    while start + lanes < count:
+        descents = vec_greater_bits(vec_load(ranks + start), vec_load(ranks + start + 1), sizeof(rank_t))
+        if descents:
+            return start + lowest_bit(descents)
+        start += lanes
+    while start + 1 < count and ranks[start] <= ranks[start + 1]:
+        start += 1
+    return start if start + 1 < count else count
 
 
 cdef inline Py_ssize_t counting_limit(int width) noexcept nogil:

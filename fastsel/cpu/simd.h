@@ -117,6 +117,26 @@ PRIMITIVE vec vec_where_greater(vec a, vec b, vec yes, vec no, int width) {
 PRIMITIVE vec vec_min(vec a, vec b, int width) { return EXTREME(min, vec_where_greater(a, b, b, a, width)); }
 PRIMITIVE vec vec_max(vec a, vec b, int width) { return EXTREME(max, vec_where_greater(a, b, a, b, width)); }
 
+/* Lanes 2i and 2i + 1 in ascending order, for lanes of 4 or 8 bytes. */
+PRIMITIVE vec vec_order_pairs(vec v, int width) {
+#ifdef X86
+    vec other = width == 4 ? X86(shuffle_epi32)(v, 0xb1) : X86(shuffle_epi32)(v, 0x4e);
+#else
+    typedef VECTOR_OF(uint64_t, 16) Words;
+    vec other = width == 4 ? (vec)((Words)v << 32 | (Words)v >> 32) : (vec){v[1], v[0]};
+#endif
+#if VEC_BYTES == 64
+    return width == 4 ? _mm512_mask_max_epi32(vec_min(v, other, 4), 0xaaaa, v, other)
+                      : _mm512_mask_max_epi64(vec_min(v, other, 8), 0xaa, v, other);
+#elif VEC_BYTES == 32
+    if (width == 4) return _mm256_blend_epi32(vec_min(v, other, 4), vec_max(v, other, 4), 0xaa);
+    return (vec)_mm256_blendv_pd((__m256d)v, (__m256d)other, (__m256d)(vec_greater(v, other, 8) ^ (vec){0, -1, 0, -1}));
+#else
+    vec odd_lanes = width == 4 ? vec_splat(-((int64_t)1 << 32), 8) : (vec){0, -1};
+    return v ^ ((v ^ other) & (vec_greater(v, other, width) ^ odd_lanes));
+#endif
+}
+
 /* The least lane. */
 PRIMITIVE int64_t vec_least(vec v, int width) {
     typedef VECTOR_OF(uint64_t, VEC_BYTES) Words;
@@ -182,5 +202,6 @@ PRIMITIVE int lowest_bit(uint64_t x) { return __builtin_ctzll(x | (uint64_t)1 <<
 PRIMITIVE uint64_t multiply_high(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
 PRIMITIVE ptrdiff_t fetch_and_increment(ptrdiff_t *at) { return __atomic_fetch_add(at, 1, __ATOMIC_RELAXED); }
 PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at); }
+PRIMITIVE void prefetch_to_l2(const void *at) { __builtin_prefetch(at, 0, 2); }
 
 #endif

@@ -21,11 +21,13 @@ cdef extern from "simd.h" nogil:
     uint64_t vec_equal_bits(vec a, vec b, int width)
     vec vec_where_greater(vec a, vec b, vec yes, vec no, int width)
     vec vec_signed_magnitude(vec x, int width)
+    vec vec_order_pairs(vec v, int width)
     int64_t vec_least(vec v, int width)
 
     int count_bits(uint64_t x)
     int bit_length(uint64_t x)
     int lowest_bit(uint64_t x)
     void prefetch(const void* at)
+    void prefetch_to_l2(const void* at)
     uint64_t multiply_high(uint64_t a, uint64_t b)
     Py_ssize_t fetch_and_increment(Py_ssize_t* at)

@@ -13,11 +13,6 @@ cdef enum:
     SPARE_BITS_EVEN = 4  # ranks spread evenly over their range
     SPARE_BITS_32 = 8  # floats crowd into a few of their exponents
     SPARE_BITS_64 = 12
-    MOST_INSERTED = 16
-    # A radix sort needs enough items to pay for its counters, and few enough to stay in cache.
-    FEWEST_RADIX = 192
-    MOST_RADIX = 1 << 16
-    RADIX_BITS = 11
 
 
 cdef inline Pairs pairs_from(Pairs pairs, Py_ssize_t start, int width) noexcept nogil:
@@ -41,7 +36,16 @@ cdef inline Pairs carve_pairs(char** free, Py_ssize_t count, int width, bint wit
 
 
 cdef inline void* carve_sort_words(char** free, Py_ssize_t count) noexcept nogil:
-    return carve(free, (count + min(count, <Py_ssize_t>MOST_RADIX)) * sizeof(uint64_t))
+    """Two arrays of words, and then a BinSpace."""
+    cdef void* words = carve(free, 2 * count * sizeof(int64_t))
+    carve_bin_space(free, count)
+    return words
+
+
+cdef inline BinSpace bin_space_after(void* words, Py_ssize_t count) noexcept nogil:
+    cdef char* free = <char*>words
+    carve(&free, 2 * count * sizeof(int64_t))
+    return carve_bin_space(&free, count)
 
 
 cdef inline Py_ssize_t sort_bytes(Py_ssize_t count, int width, bint with_positions) noexcept nogil:
@@ -76,98 +80,25 @@ cdef inline void sort_by_counting(
             out.positions[lower[i]] = positions[i]
 
 
-cdef inline void sort_by_insertion(rank_t* ranks, int64_t* positions, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(1, count):
-        j = i
-        while j > 0 and ranks[j] < ranks[j - 1]:
-            ranks[j], ranks[j - 1] = ranks[j - 1], ranks[j]
-            if positions:
-                positions[j], positions[j - 1] = positions[j - 1], positions[j]
-            j -= 1
-
-
-cdef void radix_sort(word_t* words, Py_ssize_t count, int first_bit, int digit_bits) noexcept nogil:
-    """Sorts on two digits above `first_bit`. There must be room for `count` more words."""
-    cdef uint32_t[2][1 << RADIX_BITS] starts
-    cdef uint32_t size, total, digits = 1 << digit_bits, mask = digits - 1
-    cdef word_t* spare = words + count
-    cdef word_t word
-    cdef uint32_t* cursors
-    cdef uint32_t[BATCH] slots
-    cdef Py_ssize_t i, start, batch, value
-    cdef int digit, shift
-    memset(starts[0], 0, digits * sizeof(uint32_t))
-    memset(starts[1], 0, digits * sizeof(uint32_t))
-    for i in range(count):
-        word = words[i] >> first_bit
-        starts[0][word & mask] += 1
-        starts[1][word >> digit_bits] += 1
-    for digit in range(2):
-        total = 0
-        for i in range(digits):
-            size, starts[digit][i] = starts[digit][i], total
-            total += size
-        shift = first_bit + digit * digit_bits
-        # Words get their slots a batch at a time, and only then move. In one loop, the processor would
-        # wait for each move's address before it reads the next cursor, at three times the cost.
-        cursors, start = starts[digit], 0
-        while start < count:
-            batch = min(<Py_ssize_t>BATCH, count - start)
-            for i in range(batch):
-                value = (words[start + i] >> shift) & mask
-                slots[i] = cursors[value]
-                cursors[value] += 1
-            for i in range(batch):
-                spare[slots[i]] = words[start + i]
-            start += batch
-        words, spare = spare, words
-
-
-cdef inline uint64_t rank_offset(rank_t rank, rank_t least, int dropped) noexcept nogil:
-    if rank_t is int64_t:
-        return (<uint64_t>rank - <uint64_t>least) >> dropped
-    else:
-        return (<uint32_t>rank - <uint32_t>least) >> dropped
-
-
 cdef inline void sort_packed(
     const rank_t* ranks, const int64_t* positions, Py_ssize_t count, Pairs out, word_t* words,
-    rank_t least, int dropped, int slot_bits, int digit_bits,
+    rank_t least, rank_t greatest, int dropped, int slot_bits,
 ) noexcept nogil:
-    cdef word_t slot_mask = (<word_t>1 << slot_bits) - 1
+    cdef word_t lowest = <word_t>~top_rank(sizeof(word_t)), slot_mask = (<word_t>1 << slot_bits) - 1
+    cdef word_t highest = lowest + (<word_t>rank_offset(greatest, least, dropped) << slot_bits) + slot_mask
+    cdef word_t* sorted = words + count
     cdef rank_t* out_ranks = <rank_t*>out.ranks
     cdef Py_ssize_t i
+    cdef word_t slot = 0
     for i in range(count):
-        words[i] = <word_t>rank_offset(ranks[i], least, dropped) << slot_bits | (<word_t>i & slot_mask)
-    if digit_bits:
-        radix_sort(words, count, slot_bits, digit_bits)
-    else:
-        numpy_sort(words, count)
-    if positions:
-        for i in range(count):
-            out_ranks[i] = ranks[words[i] & slot_mask]
-            out.positions[i] = positions[words[i] & slot_mask]
-    elif slot_bits:
-        for i in range(count):
-            out_ranks[i] = ranks[words[i] & slot_mask]
-    else:
-        for i in range(count):
-            out_ranks[i] = <rank_t>(<uint64_t>least + words[i])
-
-
-cdef inline Py_ssize_t next_descent(const rank_t* ranks, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-    """The first i >= start with ranks[i] > ranks[i + 1], or `count`."""
-    cdef Py_ssize_t lanes = VEC_BYTES // sizeof(rank_t)
-    cdef uint64_t descents
-    while start + lanes < count:
-        descents = vec_greater_bits(vec_load(ranks + start), vec_load(ranks + start + 1), sizeof(rank_t))
-        if descents:
-            return start + lowest_bit(descents)
-        start += lanes
-    while start + 1 < count and ranks[start] <= ranks[start + 1]:
-        start += 1
-    return start if start + 1 < count else count
+        words[i] = lowest + (<word_t>rank_offset(ranks[i], least, dropped) << slot_bits) + slot
+        slot += 1
+    sort_words(words, count, lowest, highest, bin_space_after(words, count), sorted)
+    for i in range(count):
+        slot = sorted[i] & slot_mask
+        out_ranks[i] = ranks[slot]
+        if positions:
+            out.positions[i] = positions[slot]
 
 
 cdef void fix_tied_runs(
@@ -203,27 +134,22 @@ cdef void sort_pairs(
     if count <= counting_limit(sizeof(rank_t)):
         sort_by_counting(ranks, positions, count, out)
         return
-    if next_descent(ranks, 0, count) == count:
+    if count <= MOST_INSERTED or next_descent(ranks, 0, count) == count:
         copy_pairs(Pairs(ranks, positions), out, count, sizeof(rank_t))
+        sort_by_insertion(<rank_t*>out.ranks, out.positions, count if count <= MOST_INSERTED else 0)
         return
     cdef rank_t least, greatest
     find_extremes(ranks, count, &least, &greatest)
+    if rank_t is int32_t or rank_t is int64_t:
+        if positions == NULL:
+            sort_words(ranks, count, least, greatest, bin_space_after(words, count), <rank_t*>out.ranks)
+            return
     cdef int slot_bits = bit_length(count - 1), span_bits = bit_length(rank_offset(greatest, least, 0))
-    cdef int key_bits = min(span_bits, slot_bits + spare_bits), digit_bits = 0
-    # NumPy's sort wins with AVX-512. With narrower vectors, two scalar radix passes do.
-    if VEC_BYTES < 64 and FEWEST_RADIX <= count <= MOST_RADIX and key_bits <= 2 * RADIX_BITS:
-        digit_bits = (key_bits + 1) // 2
-    # Ranks without positions need no slots if they fit a word whole.
-    if positions == NULL and (span_bits <= 32 or (not digit_bits and slot_bits + key_bits > 32)):
-        slot_bits, key_bits = 0, span_bits
-        digit_bits = (key_bits + 1) // 2 if digit_bits and key_bits <= 2 * RADIX_BITS else 0
-    cdef bint narrow = slot_bits + key_bits <= 32
-    if not digit_bits:
-        key_bits = min(span_bits, (32 if narrow else 64) - slot_bits)
-    cdef int dropped = span_bits - key_bits
+    cdef bint narrow = slot_bits + min(span_bits, slot_bits + spare_bits) <= 32
+    cdef int dropped = max(0, span_bits + slot_bits - (32 if narrow else 64))
     if narrow:
-        sort_packed(ranks, positions, count, out, <uint32_t*>words, least, dropped, slot_bits, digit_bits)
+        sort_packed(ranks, positions, count, out, <int32_t*>words, least, greatest, dropped, slot_bits)
     else:
-        sort_packed(ranks, positions, count, out, <uint64_t*>words, least, dropped, slot_bits, digit_bits)
+        sort_packed(ranks, positions, count, out, <int64_t*>words, least, greatest, dropped, slot_bits)
     if dropped:
         fix_tied_runs(<rank_t*>out.ranks, out.positions, count, Pairs(ranks, positions), words, least, dropped)

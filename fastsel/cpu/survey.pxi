@@ -42,8 +42,7 @@ cdef void range_share(const Survey* job, Py_ssize_t share, rank_t* ranks) noexce
         for column in range(columns):
             if job.columns >= 0:
                 line = column_layout(&job.source, column)
-            read_ranks(&line, &job.order, start, count, ranks)
-            widen_range(ranges + column, range_of(ranks, count))
+            widen_range(ranges + column, range_of(view_ranks(&line, &job.order, start, count, ranks), count))
         start += count
 
 

@@ -95,7 +95,7 @@ cdef int share_one_row(TopK* job, rank_t* _width) except -1:
     cdef SortedRow row = SortedRow(job, Pairs(NULL, NULL), min(job.k, pieces.total))
     cdef OwnedPairs result
     if row.found:
-        result = sort_pieces(pieces, &order, True, row.found, job.ordered, threads, _width)
+        result = sort_pieces(pieces, &order, POSITIONS, row.found, job.ordered, threads, _width)
         row.pairs = result.pairs
     return parallel_for(<Task>write_sorted_share[rank_t], &row, ceil_div(job.k, WRITE_SHARE), threads)
 

@@ -30,14 +30,6 @@ cdef inline const rank_t* read_batch(
     return to_codes(order, items, batch.heads, buffer)
 
 
-cdef inline uint64_t word_differs(const rank_t* first, const rank_t* second) noexcept nogil:
-    cdef int i, lanes = VEC_BYTES // sizeof(rank_t)
-    cdef uint64_t bits = 0
-    for i in range(WORD // lanes):
-        bits |= vec_equal_bits(vec_load(first + i * lanes), vec_load(second + i * lanes), sizeof(rank_t)) << i * lanes
-    return ~bits
-
-
 cdef inline uint32_t head_weight(const Batch* batch, Py_ssize_t head) noexcept nogil:
     return batch.starts[head + 1] - batch.starts[head] if batch.has_runs else 1
 

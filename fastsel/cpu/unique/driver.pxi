@@ -93,7 +93,10 @@ cdef Groups find_groups(
     if groups is None and forced in (ANY_REGIME, HASHING) and in_share <= most_distinct:
         groups = group_by_hashing(source, order, in_share, most_distinct, wanted, shares, _width)
     if groups is None:
-        sorted = sort_flat(source, order, wanted & (INDEX | INVERSE), threads, _width)
+        sorted = sort_flat(
+            source, order, POSITIONS if wanted & INDEX else INVERSE_ONLY if wanted & INVERSE else RANKS_ONLY, threads,
+            _width,
+        )
         groups = group_sorted(sorted, mark_sorted(sorted, threads), order, wanted)
     return groups
 
