@@ -42,7 +42,7 @@ def peers(
         calls["NumPy"] = lambda: np.top_k(filled(), k, axis=axis, mode=mode, sorted=ordered)
     else:
         calls["argpartition"] = lambda: _argpartition(filled(), k, axis, largest, ordered)
-    if k == 1:
+    if k == 1 and not np.isnan(a).any():  # it would stop at the first NaN
         calls["argmax"] = lambda: _gathered(a, (np.argmax if largest else np.argmin)(filled(), axis, keepdims=True), axis)
     if 2 * k > a.shape[axis]:
         calls["argsort"] = lambda: _gathered(a, np.argsort(filled(), axis), axis)

@@ -11,7 +11,7 @@ from fastsel.gpu import modules
 
 def test_stubs_and_sources_are_shipped():
     package = Path(fastsel.__file__).parent
-    for name in ("py.typed", "cython_api.pxd", "cpu/_baseline.pyi", "gpu/_launch.pyi"):
+    for name in ("py.typed", "cython_api.pxd", "cpu/_baseline.pyi", "gpu/_kernels.pyi"):
         assert (package / name).is_file()
     assert (modules.SOURCES / "sort.cu").is_file()
     assert (modules.SOURCES / "keys.cuh").is_file()

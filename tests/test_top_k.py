@@ -26,7 +26,7 @@ def methods(backend, n, k, masked=False):
     if backend.device:
         able = {"thread": k <= 16, "warp": n <= 512, "block": k <= 1024, "grid": True}
     else:
-        able = {"heap": True, "best": k == 1 and not masked, "columns": k <= 64 and not masked}
+        able = {"heap": True, "best": k == 1 and not masked, "columns": k <= 64}
     return ["auto", "select", "sort", *(name for name, can in able.items() if can)]
 
 

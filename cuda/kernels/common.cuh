@@ -83,11 +83,15 @@ DEVICE u64 mix_bits(u64 x) {
 // The same pseudo-random position below `count` for the same seed.
 DEVICE i64 random_below(u64 seed, i64 count) { return __umul64hi(mix_bits(seed + 1), count); }
 
-// A position in the `draw`-th of `draws` equal stretches. No two draws meet, if there are enough positions.
-DEVICE i64 stratified_position(i64 draw, i64 draws, i64 length) {
-    const i64 stretch = length / draws;
-    return least(draw * stretch + least(draw, length % draws) + random_below(draw, stretch), length - 1);
-}
+// A random position in each of `draws` equal stretches. No two draws meet, if there are enough positions.
+struct Strata {
+    i64 length, stretch, longer;
+
+    DEVICE Strata(i64 length, i64 draws) : length(length), stretch(length / draws), longer(length - stretch * draws) {}
+    DEVICE i64 position(i64 draw) const {
+        return least(draw * stretch + least(draw, longer) + random_below(draw, stretch), length - 1);
+    }
+};
 
 template <typename T> DEVICE T warp_least(T x) {
 #pragma unroll

@@ -61,8 +61,9 @@ KERNEL(mark_runs, Runs) {
     i64 last = -1;
     bool descended = false;
     const bool marking = p.changes || p.nans;
-    for (i64 first = p.shares.start(); first < stop; first += TILE) {
-        const int count = least<i64>(TILE, stop - first), own_count = count - 32 * lane();
+    const int step = marking ? TILE : 32 * 32;
+    for (i64 first = p.shares.start(); first < stop; first += step) {
+        const int count = least<i64>(step, stop - first), own_count = count - 32 * lane();
         const u32 valid = own_count >= 32 ? ALL_LANES : (1u << greatest(own_count, 0)) - 1;
         u32* own_word = p.words + first / 32 + lane();
         u32 word = marking ? p.changes && first + lane() == 0 : valid ? *own_word : 0;
@@ -76,7 +77,7 @@ KERNEL(mark_runs, Runs) {
     last = i64(~warp_least(~u64(last + 1))) - 1;
     if (lane() == 0) p.last_marks[p.shares.own()] = last;
     if (__any_sync(ALL_LANES, descended) && lane() == 0) p.shares.report.words[2] = 1;
-    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(marks), 31), 3);
+    p.shares.finish(marks, 3);
 }
 
 // Writes the groups that begin at `first` plus each of `marks` offsets.
@@ -114,9 +115,9 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
     __shared__ u8 offsets_of_warp[WARPS][TILE];
     u8* offsets = offsets_of_warp[warp()];
     const i64 stop = p.shares.stop(), length = p.shares.length;
-    i64 group = p.shares.before[p.shares.own()], previous = -1;
+    i64 group = p.shares.before(p.shares.own()), previous = -1;
     const bool ends = stop == length && p.shares.start() < stop;
-    if (p.counts && (ends || p.shares.before[p.shares.own() + 1] > u64(group)))
+    if (p.counts && (ends || p.shares.before(p.shares.own() + 1) > u64(group)))
         for (i64 share = p.shares.own() - 1; share >= 0 && previous < 0; share--) previous = p.last_marks[share];
 
     auto word_at = [&](i64 first) {

@@ -35,11 +35,11 @@ KERNEL(measure_rows, Segments) {
         join_class(p, length);
         results += least(length, p.k);
     }
-    p.shares.finish(__shfl_sync(ALL_LANES, warp_inclusive_sum(results), 31), 3 + CLASSES);
+    p.shares.finish(results, 3 + CLASSES);
 }
 
 KERNEL(list_rows, Segments) {
-    i64 results = p.shares.before[p.shares.own()];
+    i64 results = p.shares.before(p.shares.own());
     if (grid_thread() == 0) p.result_offsets[0] = 0;
     for (i64 row = p.shares.start() + lane(); row - lane() < p.shares.stop(); row += 32) {
         const i64 length = row < p.shares.stop() ? p.offsets[row + 1] - p.offsets[row] : 0;

@@ -17,7 +17,7 @@ struct Sort {
     u64* bounds;          // (row, leaves + 1): where each leaf starts; a level fills every `span`-th
     u64* cursors;         // (row, leaves), for this level; zero at first
     i64 rows, stride, leaves, levels, oversampling;
-    i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`
+    i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`; or a block draws `span`
     i64 blocks_per_row;
     i64 skip, keep;     // only slots `skip` to `keep` need to come out right
     u32* words;         // if not null, gets a bit for each entry of the one row that begins a run of keys
@@ -26,9 +26,6 @@ struct Sort {
     i64 item_stride;
     Packing packing;
 
-    DEVICE Entry entry_of_item(i64 at) const {
-        return packing.entry(packing.order.key(*reinterpret_cast<const Item*>(items + at * item_stride)), at);
-    }
     DEVICE void hold(i64 row, i64 start, int count, Entry (&own)[SLOTS]) const {
         if (!items) return hold_entries(source + row * stride + start, count, own);
         Item loaded[SLOTS];
@@ -69,7 +66,7 @@ struct PartitionSpace {
     u16 staged_parts[CAPACITY];
 };
 
-// Sorts what the block has put into `space.entries`, each thread its own slots. One copy serves two kernels.
+// For sorts that are not worth a copy of the code. Each thread has put its own slots into `space.entries`.
 __device__ __noinline__ void sort_staged(int count) {
     SortSpace& space = shared<SortSpace>();
     Entry own[SLOTS];
@@ -77,23 +74,39 @@ __device__ __noinline__ void sort_staged(int count) {
     sort_held<false>(space, own, count, count);
 }
 
+// Puts `count` <= CAPACITY entries of a row into `target`, each from `position(i)`. All loads are in flight together.
+template <typename Position>
+DEVICE void fetch_entries(const Sort& p, i64 row, int count, Position position, Entry* target) {
+    Entry own[SLOTS];
+    Item items[SLOTS];
+    const int held = held_by_thread(count);
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++) {
+        if (i >= held) continue;
+        const i64 at = position(i * THREADS + threadIdx.x);
+        if (p.items) items[i] = *reinterpret_cast<const Item*>(p.items + at * p.item_stride);
+        else own[i] = at < 0 ? 0 : p.source[row * p.stride + at];
+    }
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++) {
+        const int slot = i * THREADS + threadIdx.x;
+        if (i < held) target[slot] = p.items ? p.packing.entry(p.packing.order.key(items[i]), position(slot)) : own[i];
+    }
+}
+
 // A sample that fits one block is sorted here. Also clears the cursors of all levels, and the marks.
-KERNEL(sample_rows, Sort) {
+KERNEL_OF(512, sample_rows, Sort) {
     for (i64 i = grid_thread(); i < p.levels * p.rows * p.leaves; i += grid_threads()) p.cursors[i] = 0;
     for (i64 i = grid_thread(); p.words && 32 * i < p.stride; i += grid_threads()) p.words[i] = 0;
-    const i64 samples = p.leaves * p.oversampling, row = blockIdx.x / u32(p.blocks_per_row), length = p.length(row);
-    const bool sorts = samples <= CAPACITY;
-    Entry* target = p.target + row * samples;
-    Entry* staged = shared<SortSpace>().entries;
-#pragma unroll 4
-    for (i64 i = blockIdx.x % u32(p.blocks_per_row) * THREADS + threadIdx.x; i < samples;
-         i += p.blocks_per_row * THREADS) {
-        const i64 at = stratified_position(i, samples, length);
-        (sorts ? staged : target)[i] = p.items ? p.entry_of_item(at) : length ? p.source[row * p.stride + at] : 0;
-    }
-    if (!sorts) return;
-    sort_staged(samples);
-    for (int i = threadIdx.x; i < samples; i += THREADS) target[i] = staged[i];
+    const i64 samples = p.leaves * p.oversampling, row = blockIdx.x / u32(p.blocks_per_row);
+    const i64 first = blockIdx.x % u32(p.blocks_per_row) * p.span;
+    const int count = least(p.span, samples - first);
+    const Strata strata(p.length(row), samples);
+    Entry *target = p.target + row * samples + first, *staged = shared<SortSpace>().entries;
+    fetch_entries(p, row, count, [&](int i) { return strata.position(first + i); }, count == samples ? staged : target);
+    if (count < samples) return;
+    sort_staged(count);
+    for (int i = threadIdx.x; i < count; i += THREADS) target[i] = staged[i];
 }
 
 // Finds parts among a group's splitters. Equal-width bins leave only `depth` steps of a binary search.
@@ -267,46 +280,51 @@ KERNEL_OF(ENTRY_BYTES < 16 && SLOTS == 8 ? 1536 : 1024, sort_leaves, Sort) {
 }
 
 struct Few {
-    const char* items;
-    i64 stride, count;
-    Packing packing;
+    Sort sort;   // of one row of items; `target` may take the sorted entries
     u64* total;  // on the host
-    // Outputs with room for `count` groups; any may be null.
+    // Outputs with room for a group for each item; any may be null.
     Item* values;
     i64 *index, *inverse, *counts, *starts;
-    Entry* sorted;
 };
 
 // All of unique in one launch, for up to CAPACITY items.
 KERNEL_OF(512, group_few, Few) {
+    __shared__ u32 words[CAPACITY / 32], groups_before[CAPACITY / 32];
     SortSpace& space = shared<SortSpace>();
-    const int count = p.count, each = (count + THREADS - 1) / THREADS;
-#pragma unroll 8
-    for (int i = threadIdx.x; i < count; i += THREADS)
-        space.entries[i] =
-            p.packing.entry(p.packing.order.key(*reinterpret_cast<const Item*>(p.items + i * p.stride)), i);
+    const Packing& packing = p.sort.packing;
+    const int count = p.sort.stride, word_count = (count + 31) / 32;
+    fetch_entries(p.sort, 0, count, [](int i) { return i; }, space.entries);
     sort_staged(count);
-    const int first = least<int>(threadIdx.x * each, count), stop = least(first + each, count);
-    u32 marks = 0, groups;
-    for (int slot = first; slot < stop; slot++)
-        marks |= u32(slot == 0 || (space.entries[slot - 1] ^ space.entries[slot]) >> p.packing.index_bits)
-                 << (slot - first);
-    int group = block_exclusive_sum<u32>(__popc(marks), space.warp_sums, groups);
-    u16* starts = space.bin_starts;
-    for (int slot = first; slot < stop; slot++) {
-        if (marks >> (slot - first) & 1) starts[group++] = slot;
-        if (p.inverse) p.inverse[p.packing.position(space.entries[slot], count)] = group - 1;
-        if (p.sorted) p.sorted[slot] = space.entries[slot];
+    for (int slot = threadIdx.x; slot - lane() < count; slot += THREADS) {
+        const bool begins =
+            slot < count && (slot == 0 || p.sort.keys_differ(space.entries[slot - 1], space.entries[slot]));
+        const u32 votes = __ballot_sync(ALL_LANES, begins);
+        if (lane() == 0) words[slot / 32] = votes;
     }
+    __syncthreads();
+    u32 groups;
+    const u32 before =
+        block_exclusive_sum<u32>(threadIdx.x < word_count ? __popc(words[threadIdx.x]) : 0, space.warp_sums, groups);
+    u16* starts = space.bin_starts;
+    if (threadIdx.x < word_count) groups_before[threadIdx.x] = before;
     if (threadIdx.x == 0) *p.total = groups, starts[groups] = count;
     __syncthreads();
-    for (group = threadIdx.x; group < groups; group += THREADS) {
-        const Entry entry = space.entries[starts[group]];
-        if (p.values) p.values[group] = p.packing.order.canonical_item(p.packing.key(entry));
-        if (p.index) p.index[group] = p.packing.position(entry, count);
-        if (p.counts) p.counts[group] = starts[group + 1] - starts[group];
+#pragma unroll 4
+    for (int slot = threadIdx.x; slot < count; slot += THREADS) {
+        const Entry entry = space.entries[slot];
+        const u32 marks = words[slot / 32] << (31 - lane()), group = groups_before[slot / 32] + __popc(marks) - 1;
+        if (p.inverse) p.inverse[packing.position(entry, count)] = group;
+        if (p.sort.target) p.sort.target[slot] = entry;
+        if (!(marks >> 31)) continue;
+        starts[group] = slot;
+        if (p.values) p.values[group] = packing.order.canonical_item(packing.key(entry));
+        if (p.index) p.index[group] = packing.position(entry, count);
     }
-    for (group = threadIdx.x; p.starts && group <= groups; group += THREADS) p.starts[group] = starts[group];
+    __syncthreads();
+    for (u32 group = threadIdx.x; group <= groups; group += THREADS) {
+        if (p.counts && group < groups) p.counts[group] = starts[group + 1] - starts[group];
+        if (p.starts) p.starts[group] = starts[group];
+    }
 }
 
 // For inverting a permutation: entries are (position, group), with the positions' bits from

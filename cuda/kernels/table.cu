@@ -264,7 +264,7 @@ KERNEL(look_up_in_bitmap, Table) {
 KERNEL(draw_keys, Table) {
     const i64 draw = grid_thread();
     if (draw >= p.groups) return;
-    const i64 at = stratified_position(draw, p.groups, p.length);
+    const i64 at = Strata(p.length, p.groups).position(draw);
     p.index[draw] = p.key_at(at) >> KEY_PADDING;
     reinterpret_cast<u8*>(p.index + p.groups)[draw] = p.key_at(at) != p.key_at(greatest(at - 1, 0ll));
 }

@@ -2,13 +2,17 @@
 #
 # One counting pass spreads the words over about as many equal-width bins. A few vector rounds of
 # odd-even transposition then order nearly all bins, and each that is left is sorted by itself.
+# Uneven bins, as floats give, are first redrawn to hold about one word each.
 
 cdef enum:
     GROUP = 8  # items whose counters are all read before any is written, which halves the cost of a scatter
     MOST_BINS_BITS = 14
     COARSE_BINS_BITS = 9  # for more words than the most bins can tell apart
-    TRANSPOSITIONS = 6
-    MOST_INSERTED = 20
+    TRANSPOSITIONS = 6  # rounds between looks at what is left
+    WORDS_PER_DESCENT = 80  # mending one bin by itself costs as much as those rounds on this many words
+    MOST_INSERTED = 8
+    MOST_IN_NETWORK = 128  # NumPy sorts this many without a branch
+    UNEVEN_BIN = 16  # the size of the average word's bin
 
 cdef struct BinSpace:
     uint16_t* bins  # one for each word
@@ -18,7 +22,7 @@ cdef struct BinSpace:
 
 cdef inline BinSpace carve_bin_space(char** free, Py_ssize_t count) noexcept nogil:
     cdef BinSpace space
-    space.counts_left = min(4 * count, 2 << MOST_BINS_BITS)
+    space.counts_left = min(5 * count, 4 << MOST_BINS_BITS)
     space.bins = <uint16_t*>carve(free, count * sizeof(uint16_t))
     space.counts = <uint32_t*>carve(free, space.counts_left * sizeof(uint32_t))
     return space
@@ -55,26 +59,32 @@ cdef inline void move_group(
         out[held[i]] = words[i]
 
 
-cdef inline void spread_over_bins(
-    const word_t* words, Py_ssize_t count, word_t least, int shift, Py_ssize_t bins, BinSpace space, word_t* out
-) noexcept nogil:
-    """Leaves each bin's end in `space.counts`."""
+cdef inline uint64_t count_bins(const uint16_t* bins, Py_ssize_t count, uint32_t* starts, Py_ssize_t size) noexcept nogil:
+    """Finds where each of `size` bins starts, and returns the sum of their squared sizes."""
     cdef Py_ssize_t i, groups = count // GROUP
-    cdef uint32_t size, total = 0
-    for i in range(count):
-        space.bins[i] = <uint16_t>rank_offset(words[i], least, shift)
-    memset(space.counts, 0, bins * sizeof(uint32_t))
+    cdef uint32_t held, total = 0
+    cdef uint64_t squares = 0
+    memset(starts, 0, size * sizeof(uint32_t))
     for i in range(groups):
-        count_group(space.bins + i * GROUP, GROUP, space.counts)
+        count_group(bins + i * GROUP, GROUP, starts)
     for i in range(groups * GROUP, count):
-        count_group(space.bins + i, 1, space.counts)
-    for i in range(bins):
-        size, space.counts[i] = space.counts[i], total
-        total += size
-    for i in range(groups):
-        move_group(words + i * GROUP, space.bins + i * GROUP, GROUP, space.counts, out)
-    for i in range(groups * GROUP, count):
-        move_group(words + i, space.bins + i, 1, space.counts, out)
+        count_group(bins + i, 1, starts)
+    for i in range(size):
+        squares += <uint64_t>starts[i] * starts[i]
+    for i in range(size):
+        held, starts[i] = starts[i], total
+        total += held
+    return squares
+
+
+cdef inline uint32_t bin_and_fraction(word_t word, word_t least, int shift) noexcept nogil:
+    return <uint32_t>rank_offset(word, least, max(0, shift - 16)) << max(0, 16 - shift)
+
+
+cdef inline uint16_t redrawn_bin(uint32_t position, const uint32_t* starts) noexcept nogil:
+    """Divides each bin evenly among the slots that it has."""
+    cdef const uint32_t* bounds = starts + (position >> 16)
+    return bounds[0] + (<uint16_t>position * (bounds[1] - bounds[0]) >> 16)
 
 
 cdef inline void transpose_pairs(word_t* words, Py_ssize_t count) noexcept nogil:
@@ -84,6 +94,18 @@ cdef inline void transpose_pairs(word_t* words, Py_ssize_t count) noexcept nogil
         vec_store(words + i * lanes, vec_order_pairs(vec_load(words + i * lanes), sizeof(word_t)))
     i = (count - lanes) & -2
     vec_store(words + i, vec_order_pairs(vec_load(words + i), sizeof(word_t)))
+
+
+cdef inline void transpose_while_it_pays(word_t* words, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, lanes = VEC_BYTES // sizeof(word_t), descents = count, before = 2 * count
+    while descents * WORDS_PER_DESCENT > count and 4 * descents <= 3 * before:
+        for i in range(TRANSPOSITIONS):
+            transpose_pairs(words + i % 2, count - i % 2)
+        before, descents = descents, 0
+        for i in range((count - 1) // lanes):
+            descents += count_bits(
+                vec_greater_bits(vec_load(words + i * lanes), vec_load(words + i * lanes + 1), sizeof(word_t))
+            )
 
 
 cdef inline void sort_by_insertion(rank_t* ranks, int64_t* positions, Py_ssize_t count) noexcept nogil:
@@ -97,32 +119,50 @@ cdef inline void sort_by_insertion(rank_t* ranks, int64_t* positions, Py_ssize_t
             j -= 1
 
 
-cdef void sort_words(word_t* words, Py_ssize_t count, word_t least, word_t greatest, BinSpace space, word_t* out) noexcept nogil:
-    """Of more than MOST_INSERTED words within these bounds, which it may overwrite."""
-    cdef int bits = bit_length(count - 1) if count <= 2 << MOST_BINS_BITS else COARSE_BINS_BITS
-    cdef int shift = max(0, bit_length(rank_offset(greatest, least, 0)) - min(bits, <int>MOST_BINS_BITS))
-    cdef Py_ssize_t i, start, size, bins = rank_offset(greatest, least, shift) + 1
-    if bins > space.counts_left or count >> 31:
+cdef void sort_words(
+    word_t* words, Py_ssize_t count, word_t least, word_t greatest, BinSpace space, word_t* out
+) noexcept nogil:
+    """Of words within these bounds, which it may overwrite."""
+    cdef bint fine = count <= 2 << MOST_BINS_BITS
+    cdef int bits = min(bit_length(count - 1), <int>MOST_BINS_BITS) if fine else COARSE_BINS_BITS
+    cdef int shift = max(0, bit_length(rank_offset(greatest, least, 0)) - bits)
+    cdef Py_ssize_t i, start, size, bins = rank_offset(greatest, least, shift) + 2
+    if count <= MOST_IN_NETWORK or bins + fine * count > space.counts_left or count >> 31:
         memcpy(out, words, count * sizeof(word_t))
         numpy_sort(out, count)
         return
-    spread_over_bins(words, count, least, shift, bins, space, out)
-    if shift == 0:
-        return
-    cdef Py_ssize_t at = next_descent(out, 0, count)
-    if at < count and count <= 2 << MOST_BINS_BITS:
-        for i in range(TRANSPOSITIONS):
-            transpose_pairs(out + i % 2, count - i % 2)
+    for i in range(count):
+        space.bins[i] = <uint16_t>rank_offset(words[i], least, shift)
+    cdef uint32_t* cursors = space.counts
+    cdef const uint32_t* even_starts = NULL
+    if count_bins(space.bins, count, cursors, bins) > <uint64_t>(UNEVEN_BIN * count) and shift and fine:
+        even_starts, cursors, bins = cursors, cursors + bins, bins + count
+        for i in range(count):
+            (<uint32_t*>out)[i] = bin_and_fraction(words[i], least, shift)
+        for i in range(count):
+            space.bins[i] = redrawn_bin((<uint32_t*>out)[i], even_starts)
+        count_bins(space.bins, count, cursors, count)
+    for i in range(count // GROUP):
+        move_group(words + i * GROUP, space.bins + i * GROUP, GROUP, cursors, out)
+    for i in range(count // GROUP * GROUP, count):
+        move_group(words + i, space.bins + i, 1, cursors, out)
+
+    cdef Py_ssize_t at = next_descent(out, 0, count) if shift else count
+    if at < count and fine:
+        transpose_while_it_pays(out, count)
         at = next_descent(out, 0, count)
-    cdef const uint32_t* ends = space.counts
     cdef word_t low, high
     space.counts, space.counts_left = space.counts + bins, space.counts_left - bins
     while at < count:
         i = rank_offset(out[at], least, shift)
-        start = ends[i - 1] if i else 0
-        size = ends[i] - start
+        if even_starts:
+            i = redrawn_bin(bin_and_fraction(out[at], least, shift), even_starts)
+        start = cursors[i - 1] if i else 0
+        size = cursors[i] - start
         if size <= MOST_INSERTED:
             sort_by_insertion(out + start, NULL, size)
+        elif size <= MOST_IN_NETWORK:
+            numpy_sort(out + start, size)
         else:
             memcpy(words, out + start, size * sizeof(word_t))
             find_extremes(words, size, &low, &high)

@@ -5,7 +5,6 @@ cdef enum:
     INDEX = 2
     INVERSE = 4
     COUNTS = 8
-    SCATTER_AHEAD = 24
 
 cdef struct Outputs:  # those not wanted are NULL
     void* values
@@ -105,8 +104,11 @@ cdef void expand_share(const Runs* job, Py_ssize_t share, rank_t* buffer) noexce
         runs = marks_in_batch(job.words + start // WORD, count, start, starts)
         if runs and job.out.values:
             items, values = read_items(&job.source, start, count, buffer), <rank_t*>job.out.values + group
-            for i in range(runs):
-                values[i] = items[starts[i] - start]
+            if runs == count:
+                memmove(values, items, count * sizeof(rank_t))
+            else:
+                for i in range(runs):
+                    values[i] = items[starts[i] - start]
             write_ranks(&job.source_order, values, runs, values)
             write_items(&job.value_order, values, runs)
         if job.out.index:

@@ -142,14 +142,35 @@ cdef inline uint64_t word_nonzero(const uint8_t* flags) noexcept nogil:
     return ~bits
 
 
+cdef int64_t[256][8] BIT_POSITIONS  # of the set bits of each byte
+
+
+cdef void list_bit_positions() noexcept:
+    cdef int byte, bit
+    for byte in range(256):
+        for bit in range(8):
+            BIT_POSITIONS[byte][count_bits(byte & ((1 << bit) - 1))] = bit
+
+
+list_bit_positions()
+
+
 cdef inline Py_ssize_t append_bit_positions(uint64_t bits, int64_t first, int64_t* positions) noexcept nogil:
-    """Writes `first` plus the position of each set bit, and up to seven more words after them."""
+    """Writes `first` plus the position of each set bit, and up to eight more words after them."""
     # Fixed groups, because the exit of a loop over the bits would be mispredicted on every word.
     cdef Py_ssize_t i, done = 4, count = count_bits(bits)
-    if count == WORD:
-        for i in range(WORD):
-            positions[i] = first + i
-        return WORD
+    cdef int part
+    if count > 20:
+        done = 0
+        for i in range(8):
+            for part in range(64 // VEC_BYTES):
+                vec_store(
+                    <char*>(positions + done) + part * VEC_BYTES,
+                    vec_add(vec_load(<char*>BIT_POSITIONS[bits & 255] + part * VEC_BYTES), vec_splat(first + 8 * i, 8), 8),
+                )
+            done += count_bits(bits & 255)
+            bits >>= 8
+        return count
     for i in range(4):
         positions[i] = first + lowest_bit(bits)
         bits &= bits - 1

@@ -27,6 +27,7 @@ cdef extern from "simd.h" nogil:
     int count_bits(uint64_t x)
     int bit_length(uint64_t x)
     int lowest_bit(uint64_t x)
+    bint rarely(bint condition)
     void prefetch(const void* at)
     void prefetch_to_l2(const void* at)
     uint64_t multiply_high(uint64_t a, uint64_t b)

@@ -115,7 +115,7 @@ cdef void fix_tied_runs(
         while stop < count and rank_offset(ranks[stop], least, dropped) == leading:
             stop += 1
         run = pairs_from(Pairs(ranks, positions), start, sizeof(rank_t))
-        if stop - start <= MOST_INSERTED:
+        if stop - start <= 2 * MOST_INSERTED:
             sort_by_insertion(ranks + start, run.positions, stop - start)
         else:
             copy_pairs(run, spare, stop - start, sizeof(rank_t))
@@ -134,9 +134,8 @@ cdef void sort_pairs(
     if count <= counting_limit(sizeof(rank_t)):
         sort_by_counting(ranks, positions, count, out)
         return
-    if count <= MOST_INSERTED or next_descent(ranks, 0, count) == count:
+    if next_descent(ranks, 0, count) == count:
         copy_pairs(Pairs(ranks, positions), out, count, sizeof(rank_t))
-        sort_by_insertion(<rank_t*>out.ranks, out.positions, count if count <= MOST_INSERTED else 0)
         return
     cdef rank_t least, greatest
     find_extremes(ranks, count, &least, &greatest)

@@ -10,6 +10,7 @@ cdef enum:
     BATCH = 512  # items that go through the L1 cache together
     BATCH_WORDS = 8  # of one bit for each item
     BATCH_BYTES = 8 * (BATCH + 128)  # with room for whole vectors past the end
+    SCATTER_AHEAD = 24  # items between a prefetch and its use
     STACK_SCRATCH = 8192
 
 

@@ -6,6 +6,7 @@ cdef enum:
     INVERSE = 4
     COUNTS = 8
     SHARE_TILE = 256  # 32 * IN_FLIGHT
+    MOST_SHARE_BLOCKS = 4096
 
 cdef enum Source:
     ITEMS, SORTED_ENTRIES, BITMAP
@@ -15,7 +16,7 @@ FEWEST_PAIRED = 3_000_000
 
 cdef struct Shares:
     Report report
-    Address before
+    Address sums
     int64_t length, size
 
 cdef struct Outputs:
@@ -31,12 +32,10 @@ cdef struct Runs:
     Address starts, word_groups
 
 cdef struct Few:
-    Address items
-    int64_t stride, count
-    Packing packing
+    Sort sort
     Address total
     Outputs out
-    Address starts, sorted
+    Address starts
 
 
 cdef class Groups:
@@ -65,9 +64,10 @@ cdef Groups allocate_groups(Queue queue, int wanted, int64_t count, int64_t item
 cdef DeviceArray cut_shares(Queue queue, Shares* shares, int64_t length, int64_t* blocks):
     """Returns their memory, whose second half has a word for each share."""
     cdef int warps = variants.SHARE_THREADS // 32
-    cdef int64_t size = SHARE_TILE * max(1, ceil_div(length, SHARE_TILE * 96 * queue.card.multiprocessors))
+    cdef int64_t most_blocks = min(<int>MOST_SHARE_BLOCKS, variants.SHARE_BLOCKS * queue.card.multiprocessors)
+    cdef int64_t size = SHARE_TILE * max(1, ceil_div(length, SHARE_TILE * warps * most_blocks))
     blocks[0] = max(1, ceil_div(length, size * warps))
-    cdef DeviceArray memory = queue.allocate(16 * (blocks[0] * warps + 1))
+    cdef DeviceArray memory = queue.allocate(16 * (blocks[0] * (warps + 1) + 1))
     shares[0] = Shares(queue.mailbox().report, memory.pointer, length, size)
     return memory
 
@@ -143,10 +143,8 @@ cdef Groups group_few(
 ):
     """One launch, which cannot wait to learn the size of the results."""
     cdef Groups groups = allocate_groups(queue, wanted, source.size, source.size, source.dtype)
-    cdef Few job = Few(
-        source.pointer, source.strides[0], source.size, made.packing, queue.mailbox().report.host, groups.outputs(),
-        starts, sorted,
-    )
+    cdef Few job = Few(item_sort_job(source, made), queue.mailbox().report.host, groups.outputs(), starts)
+    job.sort.target = sorted
     queue.launch(sort_variant(queue, made.entry_bytes, made.width)[0], "group_few", 1, &job)
     cdef int64_t total = queue.wait()[0]
     if total < source.size:

@@ -21,6 +21,12 @@ cdef inline Sort sort_job(int64_t rows, int64_t stride) noexcept:
     return job
 
 
+cdef inline Sort item_sort_job(DeviceArray source, const Entries* made) except *:
+    cdef Sort job = sort_job(1, source.size)
+    job.items, job.item_stride, job.packing = source.pointer, source.strides[0], made.packing
+    return job
+
+
 cdef inline tuple sort_variant(Queue queue, int entry_bytes, int width):
     return variants.sort_module(entry_bytes, width, queue.card.shared_bytes)
 
@@ -55,9 +61,11 @@ cdef Address sort_rows(Queue queue, Sort job, Address entries, Address spare, in
         tables = queue.allocate((job.levels + 1) * cursor_bytes + 8 * job.rows)
         job.cursors, job.bounds = tables.pointer, tables.pointer + job.levels * cursor_bytes
         sample, sampling = queue.allocate(job.rows * samples * entry_bytes), job
-        sampled_in_order = samples <= sort_variant(queue, entry_bytes, width)[1]
+        capacity = sort_variant(queue, entry_bytes, width)[1]
+        sampled_in_order = samples <= capacity
         job.sample = sampling.target = sample.pointer
-        sampling.blocks_per_row = 1 if sampled_in_order else ceil_div(samples, 2 * variant.threads)
+        sampling.span = samples if sampled_in_order else max(2 * variant.threads, min(samples // 128, capacity))
+        sampling.blocks_per_row = ceil_div(samples, sampling.span)
         queue.launch(variant, "sample_rows", job.rows * sampling.blocks_per_row, &sampling, -1 if sampled_in_order else 0)
         if not sampled_in_order:
             sample_spare = queue.allocate(sample.size)
@@ -78,8 +86,7 @@ cdef Address sort_rows(Queue queue, Sort job, Address entries, Address spare, in
 
 cdef DeviceArray sort_items(Queue queue, DeviceArray source, const Entries* made, Address words, DeviceArray out=None):
     """Returns the memory of the sorted entries. If they are whole keys, `out` may take the sorted items instead."""
-    cdef Sort job = sort_job(1, source.size)
-    job.items, job.item_stride, job.packing = source.pointer, source.strides[0], made.packing
+    cdef Sort job = item_sort_job(source, made)
     job.words, job.to_items = words, out is not None
     plan_sort(queue, &job, made.entry_bytes, made.width)
     cdef int64_t size = source.size * made.entry_bytes

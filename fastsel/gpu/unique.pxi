@@ -2,12 +2,11 @@
 # up, and the next one takes over; the sort always finishes.
 
 # Below this, the launches and the wait of a look cost more than any regime can save.
-FEWEST_LOOKED_AT = 1 << 19
+FEWEST_LOOKED_AT = 1 << 20
 
 cdef enum:
-    # A glance settles few values. Telling millions apart takes a longer look.
+    # A glance settles few values. Telling many apart takes a longer look, with about 16 equal pairs.
     GLANCE = 512
-    MOST_LOOKS = 8192
     # A table pays while each value comes up this often, and while most of it stays in the L2 cache.
     FEWEST_REPEATS = 20
     MOST_HASHED = 1_800_000
@@ -66,9 +65,10 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
         most_cells = 0
     if auto and SPARSE_SLOTS < cells <= most_cells:
         return group_by_bitmap(queue, source, &key, wanted, least, cells)
-    cdef Look look = look_at(queue, source, &key, GLANCE)
-    if look.distinct > 16 * GLANCE and not look.ascending and 4 * n > GLANCE * GLANCE:
-        look = look_at(queue, source, &key, min(<int64_t>MOST_LOOKS, <int64_t>(2 * sqrt(n))))
+    cdef int64_t draws = max(<int64_t>GLANCE, <int64_t>sqrt(32 * most_hashed(n)))
+    cdef Look look = look_at(queue, source, &key, GLANCE if draws > 4 * GLANCE else draws)
+    if draws > 4 * GLANCE and look.distinct > 16 * GLANCE and not look.ascending:
+        look = look_at(queue, source, &key, draws)
     cdef Marks marks
     if regime == "in order" or (auto and look.ascending and look.least < look.greatest):
         marks = mark_items(queue, source, &key)

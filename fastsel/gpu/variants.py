@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 SLOTS = 8  # entries that each thread of a block sort holds
 NARROW_SLOTS = 16  # the same for the sample sort of 32-bit entries
 SHARE_THREADS = 256
+SHARE_BLOCKS = 12  # for each multiprocessor
 
 COLUMNS = module("columns", 256)
 SEGMENTS = module("segments", SHARE_THREADS)

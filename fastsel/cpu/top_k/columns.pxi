@@ -12,6 +12,7 @@ cdef struct Columns:
     void* ranks  # (vector of rows, k, lane)
     void* positions  # the same
     void* line  # one item of each row, gathered
+    void* floors  # one for each row, from the mask
 
 cdef enum:
     LINES_AHEAD = 4
@@ -28,6 +29,7 @@ cdef inline Columns carve_columns(char** free, Py_ssize_t rows, Py_ssize_t k, in
     columns.ranks = carve(free, size * k)
     columns.positions = carve(free, size * k)
     columns.line = carve(free, size)
+    columns.floors = carve(free, size)
     return columns
 
 
@@ -52,49 +54,104 @@ cdef inline void insert_lanes(
     vec_store(positions, new_position)
 
 
-cdef void select_in_columns(
-    const Order* narrow, const Layout* source, const rank_t* first, Py_ssize_t rows, Py_ssize_t length,
-    Py_ssize_t k, const Columns* columns, lane_t* guards,
+cdef inline void insert_line(
+    const VecOrder* order, const rank_t* items, lane_t* guards, lane_t* ranks, lane_t* positions, Py_ssize_t k,
+    Py_ssize_t at, bint guarded, bint filling, const lane_t* floors,
 ) noexcept nogil:
+    """Of one vector of rows. A floor at the top rank keeps an item out."""
+    cdef int width = sizeof(lane_t), step = VEC_BYTES // width
+    cdef vec rank = vec_rank(order, vec_load_high(items, sizeof(rank_t)), width)
+    cdef Py_ssize_t last = min(at, k - 1) if filling else k - 1
+    if floors:
+        rank = vec_max(rank, vec_load(floors), width)
+    if not guarded or vec_greater_bits(vec_load(guards), rank, width):
+        insert_lanes(ranks, positions, last, rank, vec_splat(at, width), filling and at < k)
+        vec_store(guards, vec_load(ranks + last * step))
+
+
+cdef void select_in_columns(
+    const Order* narrow, const Layout* source, const Layout* mask, Py_ssize_t rows, Py_ssize_t length,
+    Py_ssize_t k, const Columns* columns, lane_t* guards, rank_t* gathered,
+) noexcept nogil:
+    """The layouts start at the first row's first item. With a mask, vacant entries have position -1."""
     cdef int width = sizeof(lane_t), step = VEC_BYTES // width
     cdef Order wide = widen_order(narrow, widened_bits(sizeof(rank_t)))
     cdef VecOrder order = vec_order(&wide, width)
     cdef lane_t* ranks = <lane_t*>columns.ranks
     cdef lane_t* positions = <lane_t*>columns.positions
-    cdef rank_t* gathered = <rank_t*>columns.line
-    cdef Py_ssize_t stride = source.stride, row_stride = source.inner_stride, at, row, last
-    # Rows up to here are loaded where they lie.
-    cdef Py_ssize_t direct = rows & -step if row_stride == sizeof(rank_t) else 0
+    cdef lane_t* floors = <lane_t*>columns.floors
+    cdef Py_ssize_t stride = source.stride, row_stride = source.inner_stride, at, row, direct
+    cdef Py_ssize_t lanes = round_up(rows, step), line_bytes = rows * sizeof(rank_t)
+    # A last, partial vector is loaded where it lies as long as later lines follow it in memory.
+    cdef Py_ssize_t overread_lines = length - ceil_div(VEC_BYTES, stride) if stride > 0 else 0
     # In the first few k lines, some lane nearly always changes, and the guard only mispredicts.
-    cdef Py_ssize_t unguarded = 2 * k * step, line_bytes = rows * sizeof(rank_t)
+    cdef Py_ssize_t unguarded = 2 * k * step
+    cdef const char* first = source.data
+    cdef Py_ssize_t ahead = stride * max(<Py_ssize_t>LINES_AHEAD, READ_AHEAD // max(1, llabs(stride)))
     cdef const rank_t* line
-    cdef vec rank, position
-    memset(gathered, 0, round_up(rows, step) * sizeof(rank_t))
+    cdef const rank_t* items
+    memset(gathered, 0, lanes * sizeof(rank_t))
+    if mask.data:
+        memset(positions, -1, lanes * k * width)
+        for row in range(lanes * k):
+            ranks[row] = <lane_t>top_rank(width)
     for at in range(length):
-        line = <const rank_t*>(<const char*>first + at * stride)
+        line = <const rank_t*>(first + at * stride)
+        direct = 0 if row_stride != sizeof(rank_t) else lanes if at < overread_lines else rows & -step
         for row in range(direct, rows):
             gathered[row] = (<const rank_t*>(<const char*>line + row * row_stride))[0]
         if llabs(row_stride) > llabs(stride):  # short rows: fetch a share of the next tile
             for row in range(at * line_bytes // CACHE_LINE, (at + 1) * line_bytes // CACHE_LINE):
-                prefetch(<const char*>first + rows * row_stride + row * CACHE_LINE)
-        position, last = vec_splat(at, width), min(at, k - 1)
+                prefetch(first + rows * row_stride + row * CACHE_LINE)
+        if mask.data:
+            for row in range(rows):
+                floors[row] = <lane_t>top_rank(width) ^ -<lane_t>(mask.data[at * mask.stride + row * mask.inner_stride] != 0)
         row = 0
         while row < rows:
-            rank = vec_rank(&order, vec_load_high((line if row < direct else gathered) + row, sizeof(rank_t)), width)
+            items = (line if row < direct else gathered) + row
             if row < direct:
-                prefetch(<const char*>(line + row) + LINES_AHEAD * stride)
-            if at < unguarded or vec_greater_bits(vec_load(guards + row), rank, width):
-                insert_lanes(ranks + row * k, positions + row * k, last, rank, position, at < k)
-                vec_store(guards + row, vec_load(ranks + row * k + last * step))
+                prefetch(<const char*>items + ahead)
+            if mask.data:
+                insert_line(
+                    &order, items, guards + row, ranks + row * k, positions + row * k, k, at, at >= unguarded, False,
+                    floors + row,
+                )
+            else:
+                insert_line(
+                    &order, items, guards + row, ranks + row * k, positions + row * k, k, at, at >= unguarded, True,
+                    <lane_t*>NULL,
+                )
             row += step
 
 
-cdef inline void read_column(
-    const Columns* columns, Py_ssize_t row, Py_ssize_t k, int64_t first, rank_t* ranks,
-    int64_t* positions, const lane_t* lane_ranks,
+cdef inline Py_ssize_t column_slot(Py_ssize_t row, Py_ssize_t k, int width) noexcept nogil:
+    """Where a row's best entry is. The others follow a vector apart."""
+    cdef int step = VEC_BYTES // width
+    return (row & -step) * k + (row & (step - 1))
+
+
+cdef inline void fill_vacancies(
+    const Order* order, const Layout* source, const Layout* mask, Py_ssize_t rows, Py_ssize_t length, Py_ssize_t k,
+    lane_t* positions, rank_t* _width,
 ) noexcept nogil:
+    """An eligible item with the top rank looks like a vacant entry, so it is found here."""
     cdef int step = VEC_BYTES // sizeof(lane_t)
-    cdef Py_ssize_t i, at = (row & -step) * k + (row & (step - 1))
-    for i in range(k):
-        ranks[i] = <rank_t>(lane_ranks[at + i * step] >> widened_bits(sizeof(rank_t)))
-        positions[i] = first + (<const lane_t*>columns.positions)[at + i * step]
+    cdef Py_ssize_t row, at, slot, stop
+    cdef rank_t top = <rank_t>top_rank(sizeof(rank_t))
+    cdef const char* item
+    cdef bint eligible
+    if sizeof(rank_t) < sizeof(lane_t) or order.highest < top:
+        return
+    for row in range(rows):
+        slot = column_slot(row, k, sizeof(lane_t))
+        stop = slot + k * step
+        if positions[stop - step] >= 0:
+            continue
+        while positions[slot] >= 0:
+            slot += step
+        for at in range(length):
+            item = source.data + at * source.stride + row * source.inner_stride
+            eligible = mask.data[at * mask.stride + row * mask.inner_stride]
+            if slot < stop and eligible and rank_of(order, (<const rank_t*>item)[0]) == top:
+                positions[slot] = at
+                slot += step

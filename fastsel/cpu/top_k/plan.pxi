@@ -17,8 +17,7 @@ cdef struct Plan:
 cdef enum:
     # Insertion costs k steps for each change, against a transposition and a selection.
     MOST_K_IN_COLUMNS = 32
-    # A row's fixed cost equals about this many insertion steps of one lane.
-    SHORT_ROW_STEPS = 160
+    SHORT_ROW_BYTES = 256  # up to here, a selection's fixed cost outweighs gathering the rows into lanes
     # Below this length over k, most blocks hold a survivor and their minima save nothing.
     BLOCK_RATIO = 128
     MOST_BLOCK = 512
@@ -37,11 +36,13 @@ cdef inline bint has_adjacent_rows(const Layout* source) noexcept nogil:
 
 cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint masked) noexcept nogil:
     cdef Py_ssize_t n = source.length, lanes = VEC_BYTES // max(source.width, 4)
-    if not masked and k <= MOST_K_IN_COLUMNS and n < (1 << 30) and source.inner >= max(2, lanes // 2):
-        if has_adjacent_rows(source) or n * (k + lanes // 2) <= SHORT_ROW_STEPS * lanes // 4:
-            return COLUMNS
+    cdef bint in_columns = k <= MOST_K_IN_COLUMNS and n < (1 << 30) and source.inner >= max(2, lanes // 4)
+    if in_columns and has_adjacent_rows(source):
+        return COLUMNS
     if k == 1 and not masked and n >= WORD:
         return BEST
+    if in_columns and source.inner >= lanes // 2 and n * max(source.width, 4) <= SHORT_ROW_BYTES * (2 + (k >= 8)) // 2:
+        return COLUMNS
     if n < 2 * k or n <= 16 or (n <= 256 and n < 4 * k):
         return SORT
     return SELECT
@@ -80,7 +81,7 @@ cdef Plan plan_top_k(
         plan.tile = min(COLUMN_STATE_BYTES // (2 * k * max(source.width, 4)), ceil_div(rows, threads))
         plan.tile = round_up(clamp(plan.tile, 4 * line_rows, 1024), line_rows)
     elif plan.algorithm == COLUMNS:
-        plan.tile = 64
+        plan.tile = clamp(round_up(1024 // n, 64), 64, 256)
     elif has_adjacent_rows(source) and not plan.row_by_row:
         plan.tile = line_rows if k * line_rows < n else clamp(rows // threads, 1, line_rows)
     plan.tile = min(plan.tile, source.inner)

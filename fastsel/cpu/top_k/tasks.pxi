@@ -48,7 +48,7 @@ cdef Py_ssize_t carve_workspace(const TopK* job, char* free, Workspace* space) n
     cdef Py_ssize_t row
     if plan.algorithm == COLUMNS:
         space.columns = carve_columns(&free, plan.tile, job.k, width)
-        return carve_finish(job, &free, space, job.k)
+        return <Py_ssize_t>free
     space.rows = <Candidates*>carve(&free, plan.tile * sizeof(Candidates))
     found.order, found.k, found.capacity = &job.order, job.k, plan.capacity
     for row in range(plan.tile):
@@ -232,22 +232,57 @@ cdef inline void scan_rows(
         job.partial_counts[partial_number(job, outer, inner + row, segment)] = found.count
 
 
+cdef inline Layout tile_layout(const Layout* layout, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t start) noexcept nogil:
+    cdef Layout tile = layout[0]
+    if tile.data:
+        tile.data = row_start(layout, outer, inner) + start * tile.stride
+    return tile
+
+
+cdef inline void write_columns(
+    const TopK* job, Layout source, Layout values, Layout indices, Py_ssize_t rows, const lane_t* positions,
+    rank_t filler,
+) noexcept nogil:
+    cdef int step = VEC_BYTES // sizeof(lane_t)
+    cdef Py_ssize_t row, i, k = job.k
+    cdef int64_t position
+    cdef const rank_t* item
+    for i in range(k):
+        for row in range(rows):
+            position = positions[column_slot(row, k, sizeof(lane_t)) + i * step]
+            item = <const rank_t*>(source.data + row * source.inner_stride + position * source.stride)
+            (<rank_t*>(values.data + row * values.inner_stride))[0] = (item if position >= 0 else &filler)[0]
+            store_index(indices.data + row * indices.inner_stride, position, indices.width)
+        values.data += values.stride
+        indices.data += indices.stride
+
+
 cdef inline void scan_columns(
     const TopK* job, Workspace* space, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t rows, Py_ssize_t segment,
-    Py_ssize_t start, Py_ssize_t stop, rank_t* ranks, lane_t* guards,
+    Py_ssize_t start, Py_ssize_t stop, rank_t* line, lane_t* positions,
 ) noexcept nogil:
-    cdef const rank_t* first = <const rank_t*>(row_start(&job.source, outer, inner) + start * job.source.stride)
-    cdef Py_ssize_t row, number, k = job.k
-    cdef Pairs result = space.ordered
-    cdef lane_t* lane_ranks = <lane_t*>space.columns.ranks
-    select_in_columns(&job.order, &job.source, first, rows, stop - start, k, &space.columns, guards)
+    cdef Layout source = tile_layout(&job.source, outer, inner, start), mask = tile_layout(&job.mask, outer, inner, start)
+    cdef Py_ssize_t row, number, slot, found, k = job.k
+    cdef const lane_t* ranks = <lane_t*>space.columns.ranks
+    cdef Pairs partial
+    select_in_columns(&job.order, &source, &mask, rows, stop - start, k, &space.columns, <lane_t*>space.columns.guards, line)
+    if mask.data:
+        fill_vacancies(&job.order, &source, &mask, rows, stop - start, k, positions, line)
+    if job.partial.ranks == NULL:
+        write_columns(
+            job, source, tile_layout(&job.values, outer, inner, 0), tile_layout(&job.indices, outer, inner, 0), rows,
+            positions, <rank_t>job.order.filler,
+        )
+        return
     for row in range(rows):
-        if job.partial.ranks:
-            number = partial_number(job, outer, inner + row, segment)
-            result, job.partial_counts[number] = partial_pairs(job, number), k
-        read_column(&space.columns, row, k, start, <rank_t*>result.ranks, result.positions, lane_ranks)
-        if job.partial.ranks == NULL:
-            write_result(job, outer, inner + row, ranks, result.positions, 0, k, k)
+        number = partial_number(job, outer, inner + row, segment)
+        partial, slot, found = partial_pairs(job, number), column_slot(row, k, sizeof(lane_t)), 0
+        while found < k and positions[slot] >= 0:
+            (<rank_t*>partial.ranks)[found] = <rank_t>(ranks[slot] >> widened_bits(sizeof(rank_t)))
+            partial.positions[found] = start + positions[slot]
+            slot += VEC_BYTES // sizeof(lane_t)
+            found += 1
+        job.partial_counts[number] = found
 
 
 cdef void scan_tiles(const TopK* job, Py_ssize_t task, rank_t* scratch) noexcept nogil:
@@ -263,11 +298,11 @@ cdef void scan_tiles(const TopK* job, Py_ssize_t task, rank_t* scratch) noexcept
         if job.plan.algorithm != COLUMNS:
             scan_rows(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.staged)
         elif rank_t is int64_t:
-            scan_columns(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.ordered.ranks,
-                         <int64_t*>space.columns.guards)
+            scan_columns(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.columns.line,
+                         <int64_t*>space.columns.positions)
         else:
-            scan_columns(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.ordered.ranks,
-                         <int32_t*>space.columns.guards)
+            scan_columns(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.columns.line,
+                         <int32_t*>space.columns.positions)
         inner += rows
         if inner == job.source.inner:
             outer, inner = outer + 1, 0

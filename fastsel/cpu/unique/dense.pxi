@@ -10,32 +10,48 @@ cdef struct Dense:
     uint32_t* counts  # (share, cell); NULL with a bitmap
     uint32_t* firsts  # (share, cell): the offset in the share of the first item, if an index is wanted
     uint64_t* bitmaps  # (share, cell)
+    bint counting  # otherwise any count above zero will do
     bint escaped  # an item lay outside the range
     uint64_t* words  # the cells that any share met
     int64_t* before
-    int64_t* word_groups  # the groups before each word, if an inverse is wanted
+    # For an inverse: each cell's group in place of the first share's count, or else the groups before each word.
+    uint32_t* cell_groups
+    int64_t* word_groups
     Outputs out
 
 
-cdef inline bint count_plainly(
-    const rank_t* codes, const Batch* batch, rank_t least, uint64_t span, uint32_t* counts
+cdef inline bint tally_group(
+    const rank_t* codes, int size, rank_t least, uint64_t span, uint32_t* counts, bint counting, uint32_t* firsts,
+    uint32_t offset,
 ) noexcept nogil:
-    """False if a code lies outside the span."""
-    cdef Py_ssize_t i, j, whole = batch.heads & -8
-    cdef const char* upcoming = batch.upcoming
-    cdef uint64_t cell
-    for i in range(whole // 8):
-        prefetch(upcoming + 8 * i * sizeof(rank_t))
-        for j in range(8):
-            cell = code_distance(codes[8 * i + j], least)
-            if cell > span:
-                return False
-            counts[cell] += 1
-    for i in range(whole, batch.heads):
-        cell = code_distance(codes[i], least)
-        if cell > span:
+    cdef uint64_t[GROUP] cells
+    cdef int i
+    for i in range(size):
+        cells[i] = code_distance(codes[i], least)
+        if cells[i] > span:
             return False
-        counts[cell] += 1
+    for i in range(size):
+        if firsts and rarely(counts[cells[i]] == 0):
+            firsts[cells[i]] = offset + i
+        counts[cells[i]] = counts[cells[i]] + 1 if counting else 1
+    return True
+
+
+cdef inline bint tally_plainly(
+    const rank_t* codes, const Batch* batch, rank_t least, uint64_t span, uint32_t* counts, bint counting,
+    uint32_t* firsts, uint32_t offset,
+) noexcept nogil:
+    """For a batch without runs. False if a code lies outside the span."""
+    cdef Py_ssize_t at = 0, heads = batch.heads
+    cdef const char* upcoming = batch.upcoming
+    while at + GROUP <= heads:
+        prefetch(upcoming + at * sizeof(rank_t))
+        if not tally_group(codes + at, GROUP, least, span, counts, counting, firsts, offset + at):
+            return False
+        at += GROUP
+    for at in range(at, heads):
+        if not tally_group(codes + at, 1, least, span, counts, counting, firsts, offset + at):
+            return False
     return True
 
 
@@ -56,8 +72,12 @@ cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nog
         memset(bitmap, 0, job.cells // 8)
     while start < stop and inside and not job.escaped:
         codes = read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, buffer)
-        if counts and not firsts and not batch.has_runs:
-            inside = count_plainly(codes, &batch, least, span, counts)
+        if counts and firsts and not batch.has_runs:
+            inside = tally_plainly(codes, &batch, least, span, counts, True, firsts, start - first)
+        elif counts and job.counting and not batch.has_runs:
+            inside = tally_plainly(codes, &batch, least, span, counts, True, NULL, 0)
+        elif counts and not batch.has_runs:
+            inside = tally_plainly(codes, &batch, least, span, counts, False, NULL, 0)
         else:
             heads = batch.heads
             for i in range(heads):
@@ -125,30 +145,38 @@ cdef void write_cells(const Dense* job, Py_ssize_t part, rank_t* _scratch) noexc
                 while job.counts[share * job.cells + cells[i]] == 0:
                     share += 1
                 job.out.index[group + i] = share * job.shares.size + job.firsts[share * job.cells + cells[i]]
+        if job.cell_groups:
+            for i in range(met):
+                job.cell_groups[cells[i]] = group + i
         group += met
         start += count
 
 
 cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
-    cdef Py_ssize_t i, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef Py_ssize_t i, heads, start = share * job.shares.size, stop = share_stop(&job.shares, share)
     cdef rank_t least = code_of_rank(&job.order, <rank_t>job.least)
     cdef const rank_t* codes
     cdef uint64_t cell, last = job.span
     cdef int64_t last_group = job.before[job.cell_shares.count] - 1
     cdef const uint64_t* words = job.words
     cdef const int64_t* word_groups = job.word_groups
+    cdef const uint32_t* cell_groups = job.cell_groups
     cdef int64_t* inverse
     cdef Batch batch
     while start < stop:
         codes = read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, buffer)
-        inverse = job.out.inverse + start
-        for i in range(batch.heads):
-            # Both bounds matter only if the input has changed since it was counted.
-            cell = min(code_distance(codes[i], least), last)
-            inverse[i] = min(
-                last_group,
-                word_groups[cell // WORD] + count_bits(words[cell // WORD] & ((<uint64_t>1 << cell % WORD) - 1)),
-            )
+        inverse, heads = job.out.inverse + start, batch.heads
+        # The bounds matter only if the input has changed since it was counted.
+        if cell_groups:
+            for i in range(heads):
+                inverse[i] = cell_groups[min(code_distance(codes[i], least), last)]
+        else:
+            for i in range(heads):
+                cell = min(code_distance(codes[i], least), last)
+                inverse[i] = min(
+                    last_group,
+                    word_groups[cell // WORD] + count_bits(words[cell // WORD] & ((<uint64_t>1 << cell % WORD) - 1)),
+                )
         spread_over_runs(&batch, inverse)
         start += BATCH
 
@@ -161,7 +189,7 @@ cdef Groups group_densely(
     cdef Dense job
     memset(&job, 0, sizeof(Dense))
     job.source, job.order, job.least, job.cells, job.shares = source[0], order[0], least, round_up(cells, WORD), shares
-    job.span = cells - 1
+    job.span, job.counting = cells - 1, wanted & COUNTS
     if shares.count > 1:
         job.cells += 1024  # keeps each thread's prefetcher off the next one's cells
     cdef Py_ssize_t all_cells = shares.count * job.cells
@@ -184,7 +212,9 @@ cdef Groups group_densely(
     groups.allocate(wanted, marks.total, shares.total, sizeof(rank_t))
     job.out = groups.out
     cdef cnp.ndarray word_groups
-    if wanted & INVERSE:
+    if wanted & INVERSE and counted and 4 * job.cells <= L2_BYTES:
+        job.cell_groups = job.counts
+    elif wanted & INVERSE:
         word_groups = new_array(job.cells // WORD, 8)
         job.word_groups = <int64_t*>word_groups.data
     for_shares(<Task>write_cells[rank_t], &job, &job.cell_shares)

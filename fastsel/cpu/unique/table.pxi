@@ -22,6 +22,9 @@ cdef struct Hashing:
     bint counting  # otherwise a slot's count stays at one, and its line stays clean
     int64_t* inverse
     uint32_t** firsts  # (share, number): offsets in the share; NULL unless an index is wanted
+    # Values that every table numbers first, in order. If no other turns up, the numbers are the inverse as they stand.
+    const void* seeds
+    Py_ssize_t seed_count
     # The distinct ranks of all shares, in turn.
     void* merged_ranks
     int64_t* merged_counts
@@ -31,18 +34,30 @@ cdef struct Hashing:
 cdef enum:
     # A collision costs a mispredicted branch, so a table is kept sparse while that costs no cache.
     SPARSE_SLOTS = 1 << 15
+    HOMES = BATCH + SCATTER_AHEAD
+    SEEDING_REPEATS = 16  # a stretch this many times the distinct values holds them all, unless some are rare
     PROBES_PER_ITEM = 4  # beyond this average, the keys defeat the hash and the sort takes over
 
 
-cdef inline Py_ssize_t table_room(Py_ssize_t size) noexcept nogil:
-    return size // 8 if size < SPARSE_SLOTS else size // 4 if size == SPARSE_SLOTS else size // 2
+cdef inline Py_ssize_t table_room(const Hashing* job, Py_ssize_t size) noexcept nogil:
+    # Clearing and emptying a slot costs as much as an item does.
+    cdef Py_ssize_t sparse = min(<Py_ssize_t>SPARSE_SLOTS, job.shares.size // 4)
+    return size // 8 if 2 * size <= sparse else size // 4 if size <= sparse else size // 2
 
 
-cdef inline Py_ssize_t table_size(double distinct) noexcept nogil:
-    cdef Py_ssize_t size = 256
-    while table_room(size) < distinct:
+cdef inline Py_ssize_t table_size(const Hashing* job, double distinct) noexcept nogil:
+    cdef Py_ssize_t size = 128
+    while table_room(job, size) < distinct:
         size *= 2
     return size
+
+
+cdef inline uint32_t home_slot(rank_t code, int shift) noexcept nogil:
+    """In 32-bit arithmetic, which vectorises. Keys that defeat it only make the table give up."""
+    cdef uint32_t folded = <uint32_t>code * 0x9E3779B1U
+    if rank_t is int64_t:
+        folded += <uint32_t>(code >> 32) * 0x85EBCA77U
+    return (folded ^ (folded >> 15)) * 0xC2B2AE3DU >> shift
 
 
 cdef inline Slot* probe(Table* table, int64_t code, size_t at) noexcept nogil:
@@ -52,12 +67,15 @@ cdef inline Slot* probe(Table* table, int64_t code, size_t at) noexcept nogil:
     return table.slots + at
 
 
-cdef inline void move_into_table(Table* table, int shift) noexcept nogil:
+cdef inline void move_into_table(Table* table, int shift, rank_t* _width) noexcept nogil:
     cdef Py_ssize_t i
+    cdef const Slot* old
     memset(table.slots, 0, table.size * sizeof(Slot))
+    table.slots[0].code = 1  # now no free slot holds a code whose home it is, so a match needs no further test
     for i in range(table.outgrown_size):
-        if table.outgrown[i].count and table.probes_left > 0:
-            probe(table, table.outgrown[i].code, mix_bits(table.outgrown[i].code) >> shift)[0] = table.outgrown[i]
+        old = table.outgrown + i
+        if old.count and table.probes_left > 0:
+            probe(table, old.code, home_slot(<rank_t>old.code, shift))[0] = old[0]
 
 
 cdef Slot* find_or_add(
@@ -73,54 +91,62 @@ cdef Slot* find_or_add(
     return slot
 
 
+cdef inline void look_up_batch(
+    const Hashing* job, Py_ssize_t share, const Batch* batch, const rank_t* codes, const uint32_t* homes,
+    bint counting, bint general, int64_t* numbers,
+) noexcept nogil:
+    """Unless `general`, the batch has no runs and the table is in cache."""
+    cdef Slot* slots = job.tables[share].slots
+    cdef Slot* slot
+    cdef Py_ssize_t i
+    for i in range(batch.heads):
+        if general:
+            prefetch(slots + homes[i + SCATTER_AHEAD])
+        slot = slots + homes[i]
+        if rarely(slot.code != codes[i]):
+            slot = find_or_add(job, share, codes[i], homes[i], head_offset(batch, i))
+        if counting:
+            slot.count += head_weight(batch, i) if general else 1
+        if numbers:
+            numbers[i] = slot.number
+
+
 cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     """Goes on until the share ends or the table is full. It may pass that mark by less than a batch."""
     cdef Table* table = job.tables + share
-    cdef Py_ssize_t i, count, heads, stop = share_stop(&job.shares, share)
-    cdef int shift = 65 - bit_length(table.size)
-    cdef int64_t[BATCH] unwanted
-    cdef int64_t* numbers = unwanted
-    cdef Slot* slots = table.slots
-    cdef Slot* slot
+    cdef Py_ssize_t i, count, stop = share_stop(&job.shares, share)
+    cdef int shift = 33 - bit_length(table.size)
+    cdef uint32_t[HOMES] homes
+    cdef int64_t* numbers = NULL
     cdef const rank_t* codes
-    cdef const char* upcoming
-    cdef rank_t code
     cdef Batch batch
-    cdef bint counting = job.counting, cold = table.size > SPARSE_SLOTS
     if table.next >= stop:
         return
-    move_into_table(table, shift)
-    while table.next < stop and table.used <= table_room(table.size) and table.probes_left > 0:
-        count = min(<Py_ssize_t>BATCH, stop - table.next, table.size // 2)
+    memset(homes, 0, sizeof(homes))
+    move_into_table(table, shift, buffer)
+    for i in range(job.seed_count if table.used == 0 else 0):
+        codes = to_codes(&job.order, <const rank_t*>job.seeds + i, 1, buffer)
+        find_or_add(job, share, codes[0], home_slot(codes[0], shift), 0)
+    while table.next < stop and table.used <= table_room(job, table.size) and table.probes_left > 0:
+        count = min(<Py_ssize_t>BATCH, stop - table.next, table.size // 4)
         codes = read_batch(&job.source, &job.order, table.next, count, &batch, buffer)
-        heads, upcoming = batch.heads, batch.upcoming
+        for i in range(batch.heads):
+            homes[i] = home_slot(codes[i], shift)
+        for i in range(batch.heads * <int>sizeof(rank_t) // CACHE_LINE):
+            prefetch(batch.upcoming + i * CACHE_LINE)
         if job.inverse:
             numbers = job.inverse + table.next
         table.probes_left += PROBES_PER_ITEM * count
-        if cold or batch.has_runs:
-            for i in range(min(heads, <Py_ssize_t>SCATTER_AHEAD)):
-                prefetch(slots + (mix_bits(codes[i]) >> shift))
-            for i in range(heads):
-                prefetch(slots + (mix_bits(codes[min(i + SCATTER_AHEAD, heads - 1)]) >> shift))
-                code = codes[i]
-                slot = slots + (mix_bits(code) >> shift)
-                if slot.code != code or slot.count == 0:
-                    slot = find_or_add(job, share, code, slot - slots, head_offset(&batch, i))
-                if counting:
-                    slot.count += head_weight(&batch, i)
-                numbers[i] = slot.number
-            if job.inverse:
+        if batch.has_runs or table.size > SPARSE_SLOTS:
+            for i in range(<int>SCATTER_AHEAD):
+                prefetch(table.slots + homes[i])
+            look_up_batch(job, share, &batch, codes, homes, job.counting, True, numbers)
+            if numbers:
                 spread_over_runs(&batch, numbers)
+        elif job.counting:
+            look_up_batch(job, share, &batch, codes, homes, True, False, numbers)
         else:
-            for i in range(heads):
-                prefetch(upcoming + i * sizeof(rank_t))
-                code = codes[i]
-                slot = slots + (mix_bits(code) >> shift)
-                if slot.code != code or slot.count == 0:
-                    slot = find_or_add(job, share, code, slot - slots, i)
-                if counting:
-                    slot.count += 1
-                numbers[i] = slot.number
+            look_up_batch(job, share, &batch, codes, homes, False, False, numbers)
         table.next += count
 
 
@@ -157,7 +183,7 @@ cdef void renumber_share(const Hashing* job, Py_ssize_t share, void* _scratch) n
 cdef cnp.ndarray grow_table(Hashing* job, Py_ssize_t share, double distinct):
     """Gives a share an empty table for `distinct` ranks, and returns its memory."""
     cdef Table* table = job.tables + share
-    table.outgrown, table.outgrown_size, table.size = table.slots, table.size, table_size(distinct)
+    table.outgrown, table.outgrown_size, table.size = table.slots, table.size, table_size(job, distinct)
     cdef cnp.ndarray storage = new_array(table.size * (sizeof(Slot) + (sizeof(uint32_t) if job.firsts else 0)), 1)
     table.slots = <Slot*>storage.data
     if job.firsts:
@@ -208,6 +234,15 @@ cdef Groups group_by_hashing(
     cdef Groups items = Groups()
     items.allocate(wanted & INVERSE, 0, shares.total, width)
     job.inverse = items.out.inverse
+    cdef Groups seeds
+    cdef Layout first_items
+    cdef Py_ssize_t seeding = SEEDING_REPEATS * <Py_ssize_t>distinct + 4 * BATCH
+    if wanted == VALUES | INVERSE and 32 * seeding < shares.size and seeding < source.inner:
+        first_items = line_layout(source.data, seeding, source.inner_stride, width)
+        seeds = group_by_hashing(&first_items, order, distinct, seeding, VALUES, cut_shares(seeding, 1, 1), _width)
+        if seeds is not None:
+            job.seeds, job.seed_count = seeds.out.values, len(seeds.values)
+            distinct = max(distinct, job.seed_count)
     # A long share repays a table that takes whole batches, and is sparser still.
     distinct = max(1.1 * distinct, min(4 * distinct + BATCH // 4, SPARSE_SLOTS // 16, shares.size // 64))
     tables = fill_tables(&job, distinct, most_distinct, _width)
@@ -231,6 +266,7 @@ cdef Groups group_by_hashing(
         take(partial.index, groups.index, groups.index, shares.threads)
     if wanted & INVERSE:
         job.merged_groups = groups.out.inverse
-        for_shares(<Task>renumber_share, &job, &shares)
+        if merged > shares.count * job.seed_count:
+            for_shares(<Task>renumber_share, &job, &shares)
         groups.inverse = items.inverse
     return groups
