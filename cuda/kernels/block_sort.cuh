@@ -1,8 +1,8 @@
 // One block sorts up to CAPACITY unsigned entries of ENTRY_BYTES in shared memory.
 //
-// Entries are spread over equal-width bins between the least and the greatest, and each is then
-// ranked among the few in its bin. A crowded bin is split again, on the leading bits in which its
-// entries differ. A bitonic sort takes over where some are crowded after several such rounds.
+// Entries are spread over equal-width bins between the least and the greatest. Threads then sort
+// overlapping windows in registers, until none changes. A crowded bin is split first, on the leading
+// bits in which its entries differ; a bitonic sort takes over if several such rounds are not enough.
 #pragma once
 #include "common.cuh"
 
@@ -13,10 +13,11 @@ constexpr Entry NO_ENTRY = ~Entry(0);
 #define SLOTS 8  // entries for each thread
 #endif
 constexpr int CAPACITY = SLOTS * THREADS, BINS = CAPACITY;
-constexpr int CROWDED_BIN = 16, MOST_SPLITS = 5;
+constexpr int CROWDED_BIN = 32, MOST_SPLITS = 5;
+constexpr int WINDOW = 10;  // at this stride, threads meet in no bank
 
 struct SortSpace {
-    Entry entries[CAPACITY];
+    alignas(16) Entry entries[CAPACITY + 2 * WINDOW];
     alignas(16) u16 bin_starts[BINS + 8];
     u32 varying_bits[CAPACITY / CROWDED_BIN];  // of the crowded bin that starts in each stretch of slots
     Entry warp_extremes[WARPS][2];
@@ -40,24 +41,31 @@ template <typename Count> __device__ __noinline__ void bitonic_sort(Entry* entri
     }
 }
 
-// Where the entry in `slot` belongs among those from `start` to `stop`.
-template <bool Distinct> DEVICE int place_among(const Entry* entries, int start, int stop, int slot, Entry entry) {
-    int place = start;
+// How many of `count` distinct entries are below `entry`.
+DEVICE int place_among(const Entry* entries, int count, Entry entry) {
+    int place = 0;
 #pragma unroll 2
-    for (int other = start; other < stop; other++)
-        if (entries[other] < entry || (!Distinct && entries[other] == entry && other < slot)) place++;
+    for (int other = 0; other < count; other++) place += entries[other] < entry;
     return place;
 }
 
-// Each of a thread's first `held` entries has a bin in the high half of its tag. This adds its place
-// within that bin, fills `bin_starts`, and returns the largest size among this thread's bins.
-DEVICE u32 count_bins(SortSpace& space, u32 (&tags)[SLOTS], int held, int keep) {
-    u32* bin_pairs = reinterpret_cast<u32*>(space.bin_starts);
+// Calls `visit(i)` for each of this thread's slots among the first `count`. Pairs of them run side by side.
+template <typename Visit> DEVICE void for_held(int count, Visit visit) {
 #pragma unroll
     for (int i = 0; i < SLOTS; i++) {
-        const int shift = tags[i] >> 12 & 16;
-        if (i < held) tags[i] += atomicAdd(&bin_pairs[tags[i] >> 17], 1u << shift) >> shift & 0xffff;
+        if (i % 2 == 0 && i * THREADS >= count) return;
+        if (i * THREADS + threadIdx.x < count) visit(i);
     }
+}
+
+// Each of the `count` entries has a bin in the high half of its tag. This adds its place
+// within that bin, fills `bin_starts`, and returns the largest size among this thread's bins.
+DEVICE u32 count_bins(SortSpace& space, u32 (&tags)[SLOTS], int count, int keep) {
+    u32* bin_pairs = reinterpret_cast<u32*>(space.bin_starts);
+    for_held(count, [&](int i) {
+        const int shift = tags[i] >> 12 & 16;
+        tags[i] += atomicAdd(&bin_pairs[tags[i] >> 17], 1u << shift) >> shift & 0xffff;
+    });
     __syncthreads();
     struct alignas(16) Pairs {
         u32 each[SLOTS / 2];
@@ -93,54 +101,74 @@ DEVICE void hold_entries(const Entry* entries, int count, Entry (&own)[SLOTS]) {
 }
 
 // Groups the entries by the bins in their tags. True if one that matters is crowded.
-DEVICE bool stage_by_bin(SortSpace& space, const Entry (&own)[SLOTS], u32 (&tags)[SLOTS], int held, int keep) {
-    const bool crowded = __syncthreads_or(count_bins(space, tags, held, keep) > CROWDED_BIN);
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++)
-        if (i < held) space.entries[space.bin_starts[tags[i] >> 16] + (tags[i] & 0xffff)] = own[i];
+DEVICE bool stage_by_bin(SortSpace& space, const Entry (&own)[SLOTS], u32 (&tags)[SLOTS], int count, int keep) {
+    const bool crowded = __syncthreads_or(count_bins(space, tags, count, keep) > CROWDED_BIN);
+    for_held(count, [&](int i) { space.entries[space.bin_starts[tags[i] >> 16] + (tags[i] & 0xffff)] = own[i]; });
+    if (threadIdx.x < 2 * WINDOW) space.entries[count + threadIdx.x] = NO_ENTRY;
     __syncthreads();
     return crowded;
 }
 
-// Orders the staged entries within each bin that is not crowded.
-template <bool Distinct>
-DEVICE void rank_in_bins(SortSpace& space, const Entry (&own)[SLOTS], u32 (&tags)[SLOTS], int held, int keep) {
+// Each pair of digits is a comparison.
+template <int Length> DEVICE void run_network(Entry (&window)[WINDOW], const char (&pairs)[Length]) {
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++) {
-        if (i >= held) break;
-        const u16* bounds = &space.bin_starts[tags[i] >> 16];
-        const int start = bounds[0], stop = bounds[1], slot = start + (tags[i] & 0xffff);
-        const bool unsettled = start < keep && u32(stop - start - 2) < CROWDED_BIN - 1;
-        tags[i] = unsettled ? place_among<Distinct>(space.entries, start, stop, slot, own[i]) : slot;
+    for (int i = 0; i < Length; i += 3) {
+        Entry &low = window[pairs[i] - '0'], &high = window[pairs[i + 1] - '0'];
+        const Entry lower = least(low, high);
+        high ^= low ^ lower, low = lower;  // saves a second comparison
+    }
+}
+
+DEVICE void merge_halves(Entry (&window)[WINDOW]) { run_network(window, "05 49 45 27 24 57 16 38 36 12 34 56 78"); }
+
+// An odd-even transposition sort of half windows. Entries are near their places, so it ends soon.
+DEVICE void sort_windows(SortSpace& space, int count, int keep) {
+    struct alignas(sizeof(Entry) == 4 ? 8 : 16) Window {
+        Entry each[WINDOW];
+    };
+    const int stop = least(count, keep + CROWDED_BIN);
+    for (int first = threadIdx.x * WINDOW; first < stop; first += THREADS * WINDOW) {
+        Window window = reinterpret_cast<Window&>(space.entries[first]);
+        run_network(window.each, "01 34 24 23 03 02 14 13 12 56 89 79 78 58 57 69 68 67");
+        merge_halves(window.each);
+        reinterpret_cast<Window&>(space.entries[first]) = window;
     }
     __syncthreads();
+    for (int offset = WINDOW / 2;; offset = WINDOW / 2 - offset) {
+        bool changed = false;
+        for (int first = threadIdx.x * WINDOW + offset; first + WINDOW / 2 < stop; first += THREADS * WINDOW) {
+            Entry* at = space.entries + first;
+            if (at[WINDOW / 2 - 1] <= at[WINDOW / 2]) continue;
+            Entry window[WINDOW];
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++)
-        if (i < held) space.entries[tags[i]] = own[i];
-    __syncthreads();
+            for (int i = 0; i < WINDOW; i++) window[i] = at[i];
+            merge_halves(window);
+#pragma unroll
+            for (int i = 0; i < WINDOW; i++) at[i] = window[i];
+            changed = true;
+        }
+        if (!__syncthreads_or(changed)) return;
+    }
 }
 
 // Gives each crowded bin about as many new ones as it has entries. False if all of them hold equal entries.
-DEVICE bool split_bins(SortSpace& space, const Entry (&own)[SLOTS], u32 (&tags)[SLOTS], int held, int keep, Entry low) {
+DEVICE bool split_bins(SortSpace& space, const Entry (&own)[SLOTS], u32 (&tags)[SLOTS], int count, int keep,
+                       Entry low) {
     bool mixed = false;
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) {
-        if (i >= held) break;
+    for_held(count, [&](int i) {
         const int start = space.bin_starts[tags[i] >> 16], size = space.bin_starts[(tags[i] >> 16) + 1] - start;
-        if (size <= CROWDED_BIN || start >= keep) continue;
+        if (size <= CROWDED_BIN || start >= keep) return;
         const u32 bits = bit_length(Entry(own[i] - low) ^ Entry(space.entries[start] - low));
         u32* most = &space.varying_bits[start / CROWDED_BIN];
         if (bits > *static_cast<volatile u32*>(most)) mixed = true, atomicMax(most, bits);
-    }
+    });
     if (!__syncthreads_or(mixed)) return false;
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) {
-        if (i >= held) break;
+    for_held(count, [&](int i) {
         const int start = space.bin_starts[tags[i] >> 16], size = space.bin_starts[(tags[i] >> 16) + 1] - start;
         const int bits = space.varying_bits[start / CROWDED_BIN], digit_bits = bit_length(u32(size)) - 1;
         const u32 digit = u32((own[i] - low) >> greatest(0, bits - digit_bits)) & ((1 << least(bits, digit_bits)) - 1);
         tags[i] = (start + (size <= CROWDED_BIN ? 0 : bits ? digit : tags[i] & 0xffff)) << 16;
-    }
+    });
     __syncthreads();
     clear_bins(space);
     __syncthreads();
@@ -151,43 +179,36 @@ DEVICE bool split_bins(SortSpace& space, const Entry (&own)[SLOTS], u32 (&tags)[
 DEVICE u32 even_bin(Entry entry, Entry low, int shift) { return least(u32((entry - low) >> shift), BINS - 1u); }
 
 // Goes on from entries staged by `even_bin`. Inlined, it would take registers from the usual case.
-__device__ __noinline__ void sort_crowded(int count, int keep, Entry low, int shift) {
+__device__ __noinline__ void split_crowded(int count, int keep, Entry low, int shift) {
     SortSpace& space = *reinterpret_cast<SortSpace*>(shared_memory);  // `shared` would fail where this is unused
-    const int held = held_by_thread(count);
     Entry own[SLOTS];
     u32 tags[SLOTS];
     hold_entries(space.entries, count, own);
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) {
+    for_held(count, [&](int i) {
         const u32 bin = even_bin(own[i], low, shift);
-        tags[i] = (bin << 16) + (i < held ? i * THREADS + threadIdx.x - space.bin_starts[bin] : 0);
-    }
-    for (int splits = 1; split_bins(space, own, tags, held, keep, low) && stage_by_bin(space, own, tags, held, keep);)
+        tags[i] = (bin << 16) + i * THREADS + threadIdx.x - space.bin_starts[bin];
+    });
+    for (int splits = 1; split_bins(space, own, tags, count, keep, low) && stage_by_bin(space, own, tags, count, keep);)
         if (splits++ == MOST_SPLITS) return bitonic_sort(space.entries, count);
-    rank_in_bins<false>(space, own, tags, held, keep);
 }
 
 // Sorts the entries that the threads hold, entry i * THREADS + threadIdx.x in `own[i]`, into
 // `space.entries`. Only the first `keep` come out in order. Ends with a barrier.
 // If `low` <= `high`, they bound the entries.
-template <bool Distinct> DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep,
-                                               Entry low = NO_ENTRY, Entry high = 0) {
-    const int held = held_by_thread(count);
+DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep, Entry low = NO_ENTRY,
+                      Entry high = 0) {
     clear_bins(space);
     if (low > high) {
-#pragma unroll
-        for (int i = 0; i < SLOTS; i++)
-            if (i < held) low = least(low, own[i]), high = greatest(high, own[i]);
+        for_held(count, [&](int i) { low = least(low, own[i]), high = greatest(high, own[i]); });
         block_extremes(low, high, space.warp_extremes);
     } else {
         __syncthreads();
     }
     const int shift = greatest(0, bit_length(Entry(high - low)) - bit_length(u32(BINS - 1)));
     u32 tags[SLOTS];
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) tags[i] = even_bin(own[i], low, shift) << 16;
-    const bool crowded = stage_by_bin(space, own, tags, held, keep);
+    for_held(count, [&](int i) { tags[i] = even_bin(own[i], low, shift) << 16; });
+    const bool crowded = stage_by_bin(space, own, tags, count, keep);
     if (shift == 0) return;
-    if (crowded) sort_crowded(count, keep, low, shift);
-    else rank_in_bins<Distinct>(space, own, tags, held, keep);
+    if (crowded) split_crowded(count, keep, low, shift);
+    sort_windows(space, count, keep);
 }

@@ -9,6 +9,12 @@
 
 constexpr int MOST_FAN = THREADS, GUIDE_BINS = 4 * THREADS;
 
+struct alignas(16) Leaf {  // worked out once, not by every thread that sorts it
+    u64 start, count;      // the count is zero if the leaf need not be sorted
+    Entry low, high;
+    bool opens_run, bounded;  // the first and the last leaf of a row have only nominal bounds
+};
+
 struct Sort {
     const Entry* source;
     Entry* target;
@@ -16,6 +22,7 @@ struct Sort {
     const Entry* sample;  // (row, leaves * oversampling)
     u64* bounds;          // (row, leaves + 1): where each leaf starts; a level fills every `span`-th
     u64* cursors;         // (row, leaves), for this level; zero at first
+    Leaf* described;      // (row, leaves), by the last level
     i64 rows, stride, leaves, levels, oversampling;
     i64 fan, span;  // this level cuts groups of `fan * span` leaves into parts of `span`; or a block draws `span`
     i64 blocks_per_row;
@@ -71,7 +78,7 @@ __device__ __noinline__ void sort_staged(int count) {
     SortSpace& space = shared<SortSpace>();
     Entry own[SLOTS];
     hold_entries(space.entries, count, own);
-    sort_held<false>(space, own, count, count);
+    sort_held(space, own, count, count);
 }
 
 // Puts `count` <= CAPACITY entries of a row into `target`, each from `position(i)`. All loads are in flight together.
@@ -200,11 +207,21 @@ KERNEL(place_parts, Sort) {
     const i64 first = blockIdx.x % groups * p.fan * p.span, leaf = first + threadIdx.x * p.span;
     const bool active = threadIdx.x < p.fan;
     u64 total;
-    const u64 start =
-        p.start(row, first) + block_exclusive_sum(active ? p.cursors[row * p.leaves + leaf] : 0, warp_sums, total);
+    const u64 count = active ? p.cursors[row * p.leaves + leaf] : 0;
+    const i64 start = p.start(row, first) + block_exclusive_sum(count, warp_sums, total);
     if (!active) return;
     p.cursors[row * p.leaves + leaf] = start;
     if (threadIdx.x) p.bounds[row * (p.leaves + 1) + leaf] = start;
+    if (p.span > 1) return;
+    const bool needed = start < p.keep && start + i64(count) > p.skip, last = leaf + 1 == p.leaves;
+    p.described[row * p.leaves + leaf] = {
+        u64(row * p.stride + start),
+        needed ? count : 0,
+        p.splitter(row, leaf),
+        last ? NO_ENTRY : p.splitter(row, leaf + 1) - 1,
+        start == 0 || !p.words || !p.continues_run(leaf),
+        leaf > 0 && !last,
+    };
 }
 
 // Entries are grouped by part in shared memory first, so that global writes are runs.
@@ -242,41 +259,73 @@ KERNEL(scatter_parts, Sort) {
     for_each_tile(p, scatter_tile, [](u64*) {});
 }
 
-// Each warp votes on one aligned word, which a neighbouring leaf may share.
-template <typename Count> DEVICE void mark_leaf(const Sort& p, i64 leaf, i64 start, const Entry* sorted, Count count) {
-    const bool opens = start == 0 || !p.continues_run(leaf);
-    u32* word = p.words + start / 32 + warp();
-    for (Count slot = Count(threadIdx.x) - Count(start % 32); slot - lane() < count; slot += THREADS, word += WARPS) {
-        const bool begins =
-            slot > 0 ? slot < count && p.keys_differ(sorted[slot - 1], sorted[slot]) : slot == 0 && opens;
+// Writes the sorted entries in shared memory home, and marks them. A neighbouring leaf may share a word of marks.
+template <typename Finish> DEVICE void write_leaf(const Sort& p, bool opens, i64 start, int count, Finish finish) {
+    Entry* home = p.target + start;
+    const Entry* sorted = shared<SortSpace>().entries;
+    const Entry key_bits = NO_ENTRY << p.packing.index_bits;
+    const int own = threadIdx.x - start % 32;
+    u32 word = 0;
+#pragma unroll
+    for (int i = 0; i <= SLOTS; i++) {
+        const int slot = own + i * THREADS;
+        if (slot - lane() >= count) break;
+        bool begins = false;
+        if (u32(slot) < u32(count)) {
+            const Entry entry = sorted[slot];
+            begins = i == 0 && slot == 0 ? opens : ((entry ^ sorted[slot - 1]) & key_bits) != 0;
+            home[slot] = finish(entry);
+        }
         const u32 votes = __ballot_sync(ALL_LANES, begins);
-        if (lane() == 0 && votes) atomicOr(word, votes);
+        if (lane() == i) word = votes;
+    }
+    if (p.words && word) atomicOr(p.words + start / 32 + warp() + lane() * WARPS, word);
+}
+
+DEVICE void write_leaf(const Sort& p, bool opens, i64 start, int count) {
+    const Order& order = p.packing.order;
+    const Entry shift = p.to_items ? order.shift : 0;
+    if (p.to_items && order.sign)
+        write_leaf(p, opens, start, count, [&](Entry entry) { return order.canonical_item(Key(entry)); });
+    else write_leaf(p, opens, start, count, [&](Entry entry) { return entry - shift; });
+}
+
+__device__ __noinline__ void sort_oversize_leaf(const Sort& p) {
+    Leaf leaf = p.described[blockIdx.x];
+    Entry* staged = shared<SortSpace>().entries;
+    if (leaf.low != leaf.high) bitonic_sort(p.target + leaf.start, i64(leaf.count));
+    for (i64 start = leaf.start, stop = start + leaf.count; start < stop; start += CAPACITY) {
+        const int count = least<i64>(stop - start, CAPACITY);
+        for (int slot = threadIdx.x; slot < count; slot += THREADS) staged[slot] = p.target[start + slot];
+        __syncthreads();
+        write_leaf(p, leaf.opens_run, start, count);
+        leaf.opens_run = start + count < stop && p.keys_differ(staged[count - 1], p.target[start + count]);
+        __syncthreads();
     }
 }
 
-// In place, unless the only leaf is made from items.
-KERNEL_OF(ENTRY_BYTES < 16 && SLOTS == 8 ? 1536 : 1024, sort_leaves, Sort) {
-    SortSpace& space = shared<SortSpace>();
-    const i64 row = blockIdx.x / u32(p.leaves), leaf = blockIdx.x % u32(p.leaves);
-    const i64 start = p.start(row, leaf), count = p.start(row, leaf + 1) - start;
-    if (count == 0 || start >= p.keep || start + count <= p.skip) return;
-    Entry* entries = p.target + row * p.stride + start;
-    const bool first = leaf == 0, last = leaf + 1 == p.leaves;
-    const Entry low = p.splitter(row, leaf), high = last ? NO_ENTRY : p.splitter(row, leaf + 1) - 1;
-    auto finished = [&](Entry entry) { return p.to_items ? Entry(p.packing.order.canonical_item(Key(entry))) : entry; };
-    if (low == high || count > CAPACITY) {
-        if (low != high) bitonic_sort(entries, count);
-        if (p.words) mark_leaf(p, leaf, start, entries, low == high ? 1 : count);
-        __syncthreads();
-        for (i64 slot = threadIdx.x; p.to_items && slot < count; slot += THREADS)
-            entries[slot] = finished(entries[slot]);
+KERNEL_OF(ENTRY_BYTES == 8 ? 1536 : 1024, sort_leaves, Sort) {
+    const Leaf& leaf = p.described[blockIdx.x];
+    if (leaf.count == 0) return;
+    if (leaf.low == leaf.high && !p.to_items) {
+        if (p.words && leaf.opens_run && threadIdx.x == 0) atomicOr(p.words + leaf.start / 32, 1u << leaf.start % 32);
         return;
     }
+    if (leaf.count > CAPACITY) return sort_oversize_leaf(p);
+    const int count = leaf.count;
     Entry own[SLOTS];
-    p.hold(row, start, count, own);
-    sort_held<false>(space, own, count, count, first || last ? NO_ENTRY : low, first || last ? 0 : high);
-    for (int slot = threadIdx.x; slot < count; slot += THREADS) entries[slot] = finished(space.entries[slot]);
-    if (p.words) mark_leaf(p, leaf, start, space.entries, int(count));
+    hold_entries(p.target + leaf.start, count, own);
+    sort_held(shared<SortSpace>(), own, count, count, leaf.bounded ? leaf.low : NO_ENTRY, leaf.bounded ? leaf.high : 0);
+    write_leaf(p, leaf.opens_run, leaf.start, count);
+}
+
+// For rows that fit one block, and need no marks.
+KERNEL_OF(512, sort_few, Sort) {
+    Entry* staged = shared<SortSpace>().entries;
+    const int count = p.length(blockIdx.x);
+    fetch_entries(p, blockIdx.x, count, [](int i) { return i; }, staged);
+    sort_staged(count);
+    for (int i = threadIdx.x; i < count; i += THREADS) p.target[blockIdx.x * p.stride + i] = staged[i];
 }
 
 struct Few {

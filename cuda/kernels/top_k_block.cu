@@ -14,11 +14,11 @@ __device__ __noinline__ void sort_distinct(int count, int keep) {
     if (count > MOST_COUNTED) {
         Entry own[SLOTS];
         hold_entries(space.entries, count, own);
-        return sort_held<true>(space, own, count, keep);
+        return sort_held(space, own, count, keep);
     }
     const int slot = threadIdx.x;
     const Entry entry = slot < count ? space.entries[slot] : 0;
-    const int place = slot < count ? place_among<true>(space.entries, 0, count, slot, entry) : 0;
+    const int place = slot < count ? place_among(space.entries, count, entry) : 0;
     __syncthreads();
     if (slot < count) space.entries[place] = entry;
     __syncthreads();

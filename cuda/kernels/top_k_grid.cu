@@ -19,7 +19,7 @@ KERNEL(guess_limit, TopK) {
             if (row.competes(drawn[i])) minimum = least(minimum, row.entry(p.order.key(items[i]), drawn[i]));
     }
     Entry own[SLOTS] = {minimum};
-    if (p.sample_rank) sort_held<false>(shared<SortSpace>(), own, THREADS, p.sample_rank);
+    if (p.sample_rank) sort_held(shared<SortSpace>(), own, THREADS, p.sample_rank);
     if (threadIdx.x) return;
     p.states[blockIdx.x] = RowState{p.sample_rank ? shared<SortSpace>().entries[p.sample_rank - 1] : NO_ENTRY, 0, 0};
     p.candidate_counts[blockIdx.x] = 0;

@@ -81,7 +81,7 @@ KERNEL(top_k_warp, TopK) {
     __syncwarp();
     for (int slot = lane(); slot < greatest(count, k); slot += 32) {
         const Entry entry = slot < count ? survivors[slot] : NO_ENTRY;
-        const int place = slot < count ? place_among<true>(survivors, 0, count, slot, entry) : slot;
+        const int place = slot < count ? place_among(survivors, count, entry) : slot;
         if (place < k) row.write(place, entry);
     }
 }

@@ -64,7 +64,7 @@ cdef Groups allocate_groups(Queue queue, int wanted, int64_t count, int64_t item
 cdef DeviceArray cut_shares(Queue queue, Shares* shares, int64_t length, int64_t* blocks):
     """Returns their memory, whose second half has a word for each share."""
     cdef int warps = variants.SHARE_THREADS // 32
-    cdef int64_t most_blocks = min(<int>MOST_SHARE_BLOCKS, variants.SHARE_BLOCKS * queue.card.multiprocessors)
+    cdef int64_t most_blocks = min(<int>MOST_SHARE_BLOCKS, 12 * queue.card.multiprocessors)
     cdef int64_t size = SHARE_TILE * max(1, ceil_div(length, SHARE_TILE * warps * most_blocks))
     blocks[0] = max(1, ceil_div(length, size * warps))
     cdef DeviceArray memory = queue.allocate(16 * (blocks[0] * (warps + 1) + 1))

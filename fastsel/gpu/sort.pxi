@@ -1,11 +1,15 @@
 # Plans and launches the sample sort of cuda/kernels/sort.cu.
 
-# With these two, about one leaf in 20,000 outgrows shared memory.
-cdef int OVERSAMPLING = 32
-cdef double LEAF_FILL = 0.55
+# With either pair of oversampling and fill, about one leaf in 20,000 outgrows shared memory. The first has
+# the least work; the second has a sample that one block sorts, and so the fewest launches.
+cdef int OVERSAMPLING = 32, LIGHT_OVERSAMPLING = 8
+cdef double LEAF_FILL = 0.55, LIGHT_LEAF_FILL = 0.33
+
+cdef enum:
+    MOST_LEAF_BYTES = 64
 
 cdef struct Sort:
-    Address source, target, lengths, sample, bounds, cursors
+    Address source, target, lengths, sample, bounds, cursors, described
     int64_t rows, stride, leaves, levels, oversampling, fan, span, blocks_per_row, skip, keep
     Address words
     int64_t to_items
@@ -17,7 +21,7 @@ cdef struct Sort:
 cdef inline Sort sort_job(int64_t rows, int64_t stride) noexcept:
     cdef Sort job
     memset(&job, 0, sizeof(Sort))
-    job.rows, job.stride, job.keep, job.oversampling = rows, stride, stride, OVERSAMPLING
+    job.rows, job.stride, job.keep = rows, stride, stride
     return job
 
 
@@ -45,7 +49,11 @@ cdef plan_sort(Queue queue, Sort* job, int entry_bytes, int width):
     """Returns the compiled variant, which is all that `width` picks."""
     cdef int64_t capacity
     variant, capacity = sort_variant(queue, entry_bytes, width)
-    plan_levels(job, <int64_t>ceil(job.stride / (LEAF_FILL * capacity)) if job.stride > capacity else 1, variant.threads)
+    cdef int64_t leaves = <int64_t>ceil(job.stride / (LIGHT_LEAF_FILL * capacity))
+    job.oversampling = LIGHT_OVERSAMPLING
+    if job.rows * leaves > variant.threads:
+        job.oversampling, leaves = OVERSAMPLING, <int64_t>ceil(job.stride / (LEAF_FILL * capacity))
+    plan_levels(job, leaves if job.stride > capacity else 1, variant.threads)
     job.blocks_per_row = min(ceil_div(job.stride, capacity), ceil_div(8 * queue.card.multiprocessors, job.rows))
     return variant
 
@@ -53,25 +61,25 @@ cdef plan_sort(Queue queue, Sort* job, int entry_bytes, int width):
 cdef Address sort_rows(Queue queue, Sort job, Address entries, Address spare, int entry_bytes, int width) except? 0:
     """Returns `entries` or `spare`, whichever holds the sorted rows."""
     variant = plan_sort(queue, &job, entry_bytes, width)
-    cdef int64_t samples = job.leaves * OVERSAMPLING, cursor_bytes = 8 * job.rows * job.leaves
-    cdef DeviceArray sample, sample_spare, tables
+    cdef int64_t samples = job.leaves * job.oversampling, cursor_bytes = 8 * job.rows * job.leaves
+    cdef int64_t capacity = sort_variant(queue, entry_bytes, width)[1]
+    cdef DeviceArray sample, sample_spare, tables, described
     cdef Sort sampling
-    job.source = entries
-    if job.levels:
-        tables = queue.allocate((job.levels + 1) * cursor_bytes + 8 * job.rows)
-        job.cursors, job.bounds = tables.pointer, tables.pointer + job.levels * cursor_bytes
-        sample, sampling = queue.allocate(job.rows * samples * entry_bytes), job
-        capacity = sort_variant(queue, entry_bytes, width)[1]
-        sampled_in_order = samples <= capacity
-        job.sample = sampling.target = sample.pointer
-        sampling.span = samples if sampled_in_order else max(2 * variant.threads, min(samples // 128, capacity))
-        sampling.blocks_per_row = ceil_div(samples, sampling.span)
-        queue.launch(variant, "sample_rows", job.rows * sampling.blocks_per_row, &sampling, -1 if sampled_in_order else 0)
-        if not sampled_in_order:
-            sample_spare = queue.allocate(sample.size)
-            job.sample = sort_rows(
-                queue, sort_job(job.rows, samples), sample.pointer, sample_spare.pointer, entry_bytes, width
-            )
+    job.source = job.target = entries
+    if not job.levels:
+        queue.launch(variant, "sort_few", job.rows, &job)
+        return entries
+    described = queue.allocate(job.rows * job.leaves * MOST_LEAF_BYTES)
+    tables = queue.allocate((job.levels + 1) * cursor_bytes + 8 * job.rows)
+    job.described, job.cursors, job.bounds = described.pointer, tables.pointer, tables.pointer + job.levels * cursor_bytes
+    sample, sampling = queue.allocate(job.rows * samples * entry_bytes), job
+    job.sample = sampling.target = sample.pointer
+    sampling.span = samples if samples <= capacity else max(2 * variant.threads, min(samples // 128, capacity))
+    sampling.blocks_per_row = ceil_div(samples, sampling.span)
+    queue.launch(variant, "sample_rows", job.rows * sampling.blocks_per_row, &sampling)
+    if samples > capacity:
+        sample_spare = queue.allocate(sample.size)
+        job.sample = sort_rows(queue, sort_job(job.rows, samples), sample.pointer, sample_spare.pointer, entry_bytes, width)
     job.span = job.leaves
     for _ in range(job.levels):
         job.target, job.span = spare, job.span // job.fan

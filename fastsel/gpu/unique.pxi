@@ -5,7 +5,7 @@
 FEWEST_LOOKED_AT = 1 << 20
 
 cdef enum:
-    # A glance settles few values. Telling many apart takes a longer look, with about 16 equal pairs.
+    # A glance settles few values. Telling many apart takes a longer look, with about eight equal pairs.
     GLANCE = 512
     # A table pays while each value comes up this often, and while most of it stays in the L2 cache.
     FEWEST_REPEATS = 20
@@ -65,7 +65,7 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
         most_cells = 0
     if auto and SPARSE_SLOTS < cells <= most_cells:
         return group_by_bitmap(queue, source, &key, wanted, least, cells)
-    cdef int64_t draws = max(<int64_t>GLANCE, <int64_t>sqrt(32 * most_hashed(n)))
+    cdef int64_t draws = max(<int64_t>GLANCE, <int64_t>sqrt(16 * most_hashed(n)))
     cdef Look look = look_at(queue, source, &key, GLANCE if draws > 4 * GLANCE else draws)
     if draws > 4 * GLANCE and look.distinct > 16 * GLANCE and not look.ascending:
         look = look_at(queue, source, &key, draws)

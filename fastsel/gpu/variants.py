@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 SLOTS = 8  # entries that each thread of a block sort holds
 NARROW_SLOTS = 16  # the same for the sample sort of 32-bit entries
 SHARE_THREADS = 256
-SHARE_BLOCKS = 12  # for each multiprocessor
 
 COLUMNS = module("columns", 256)
 SEGMENTS = module("segments", SHARE_THREADS)
@@ -22,7 +21,7 @@ def entry_bytes_for(bits: int) -> int:
 
 
 def sort_space_bytes(threads: int, entry_bytes: int) -> int:
-    return threads * (SLOTS * (entry_bytes + 2) + 4) + 128
+    return threads * (SLOTS * (entry_bytes + 2) + 4) + 512
 
 
 @cache
