@@ -192,3 +192,11 @@ def test_scipy_and_pytorch_accept_the_result(backend):
     tensors = backend.coalesce(torch.tensor(np.array(original.coords)), torch.tensor(values), shape)
     tensor = torch.sparse_coo_tensor(*tensors, shape, is_coalesced=True, check_invariants=True)
     assert_array_equal(tensor.to_dense(), original.toarray())
+
+
+@pytest.mark.parametrize("shape", [(2, 1 << 30), (3, (1 << 31) // 3), (1, 1 << 31), (46_341, 46_340), (7, 5, 1 << 40)])
+def test_unflatten_at_the_limit_of_32_bit_division(backend, shape):
+    cells, rng = int(np.prod(shape)), np.random.default_rng(0)
+    ends = rng.integers(1, cells // shape[-1] + 1, 300) * shape[-1]
+    flat = np.concatenate([ends - 1, ends % cells, rng.integers(0, cells, 300), [cells - 1]])
+    np.testing.assert_array_equal(backend.unflatten_indices(flat, shape), np.unravel_index(flat, shape))

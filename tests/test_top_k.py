@@ -160,3 +160,13 @@ def test_a_wrong_guess_on_the_gpu_is_repaired(gpu, monkeypatch):
         for distribution, dtype in itertools.product(["random", "few", "constant"], ["f4", "u8"]):
             check(Backend("cuda"), sample(distribution, dtype, (2, 40_000)), 900, only=["block", "grid"])
             check(Backend("cuda"), sample(distribution, dtype, 40_000), 9000, only=["grid"])
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u8", "f4", "M8[s]", "i1"])
+def test_masked_short_rows_that_hold_the_worst_value(backend, dtype):
+    """An eligible item that ranks last must not be taken for an empty slot."""
+    rng = np.random.default_rng(0)
+    a, where = sample("special", dtype, (300, 9)), rng.random((300, 9)) < 0.4
+    for mode, nan in itertools.product(["largest", "smallest"], ["last", "largest"]):
+        check(backend, a, 4, where=where, mode=mode, nan=nan)
+        check(backend, a, 20, axis=0, where=where & (rng.random((300, 1)) < 0.15), mode=mode, nan=nan)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import reference
+from conftest import Backend
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import DISTRIBUTIONS, DTYPES, ONE_PER_WIDTH, sample
@@ -14,7 +15,7 @@ from fastsel import _groups
 
 ALL_FLAGS = list(itertools.product([False, True], repeat=3))
 SOME_FLAGS = [(False, False, False), (False, True, False), (True, True, True)]
-REGIMES = ["auto", "in order", "counting", "bitmap", "hashing", "sorting"]
+REGIMES = ["auto", "in order", "counting", "bitmap", "hashing", "sorting", "common"]
 
 
 @pytest.fixture(params=REGIMES)
@@ -67,6 +68,7 @@ def large_inputs(n=150_001):
     yield "nearly sorted", np.append(np.arange(n) // 3, 5)
     yield "mostly zero", np.where(rng.random(n) < 0.6, 0, rng.standard_normal(n)).astype(np.float32)
     yield "mostly the top", np.where(rng.random(n) < 0.6, np.iinfo(np.int64).max, wide)
+    yield "a long run of the least", np.where(rng.random(n) < 0.9, -np.inf, rng.standard_normal(n))
     yield "shifted", rng.permutation(n) << 32
 
 
@@ -74,6 +76,40 @@ def large_inputs(n=150_001):
 def test_large_and_misleading_inputs(backend, regime, name):
     a = dict(large_inputs())[name]
     check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=2 + len(name) % 3)
+
+
+def uneven_inputs(n):
+    """Each defeats equal-width bins in its own way."""
+    rng = np.random.default_rng(n)
+    yield "floats", rng.standard_normal(n).astype(np.float32)
+    yield "every magnitude", rng.integers(0, 1 << 62, n) >> rng.integers(0, 62, n)
+    yield "nested clusters", sum(rng.integers(0, 3, n) << shift for shift in range(0, 63, 7))
+    yield "one far outlier", np.append(rng.integers(0, 5 * n, n - 1), -(1 << 63))
+    yield "repeats", rng.choice(rng.integers(-(1 << 31), 1 << 31, n // 20 + 1, np.int32), n)
+    yield "extremes", rng.choice(np.array([0, 1, 2**32 - 2, 2**32 - 1], np.uint32), n)
+
+
+@pytest.mark.parametrize("n", [129, 1000, 4096, 4097, 8193, 32_768, 32_769, 70_000])
+def test_sort_of_uneven_values(backend, monkeypatch, n):
+    monkeypatch.setattr(_groups, "REGIME", "sorting")
+    for _, a in uneven_inputs(n):
+        check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=1)
+
+
+def test_leaves_that_outgrow_shared_memory(gpu, monkeypatch):
+    monkeypatch.setattr("fastsel.gpu._kernels.LIGHT_LEAF_FILL", 2.5)
+    monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_AT", 1)
+    for name, a in [*uneven_inputs(45_000), ("distinct", np.random.default_rng(0).standard_normal(45_000))]:
+        check(Backend("cuda"), a, SOME_FLAGS[:1] if name == "distinct" else SOME_FLAGS)
+
+
+@pytest.mark.parametrize("late", [[], [7], [-(1 << 62), 1 << 62]])
+def test_inverse_of_values_that_come_late(backend, late):
+    """The CPU numbers the values that it meets early in order, and must renumber if others follow."""
+    rng = np.random.default_rng(0)
+    a = np.append(rng.choice(rng.integers(-(1 << 60), 1 << 60, 40), 200_000), np.array(late, np.int64))
+    for given in (a, a.astype(np.float32)):
+        check(backend, given, [(False, True, False)], threads=2)
 
 
 def test_inverse_in_two_steps(gpu, monkeypatch):

@@ -35,6 +35,9 @@ for dtype in ("f4", "i8"):
             check("unique", data, True, False, True, sorted=False)
     _groups.REGIME = "auto"
     check("unique", tied[0, :3000], True, True, True)
+    fill, _kernels.LIGHT_LEAF_FILL = _kernels.LIGHT_LEAF_FILL, 2.0  # leaves then outgrow shared memory
+    check("unique", a[0], False, False, True)
+    _kernels.LIGHT_LEAF_FILL = fill
     check("unique", np.tile(a[:, :999] * 1e9, 2), True, axis=1)
     check("unique_consecutive", tied.T, True, True, True, axis=0)
     check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")

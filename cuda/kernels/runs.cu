@@ -117,8 +117,13 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
     const i64 stop = p.shares.stop(), length = p.shares.length;
     i64 group = p.shares.before(p.shares.own()), previous = -1;
     const bool ends = stop == length && p.shares.start() < stop;
-    if (p.counts && (ends || p.shares.before(p.shares.own() + 1) > u64(group)))
-        for (i64 share = p.shares.own() - 1; share >= 0 && previous < 0; share--) previous = p.last_marks[share];
+    if (p.counts && group && (ends || p.shares.before(p.shares.own() + 1) > u64(group))) {
+        // The last mark so far is in the share before this one or, after a long run, in one that must be sought.
+        i64 share = 0, above = p.shares.own();
+        for (i64 middle = above - 1; above - share > 1; middle = (share + above) / 2)
+            (p.shares.before(middle) < u64(group) ? share : above) = middle;
+        previous = p.last_marks[share];
+    }
 
     auto word_at = [&](i64 first) {
         return lane() < IN_FLIGHT && first + 32 * lane() < stop ? p.words[first / 32 + lane()] : 0;

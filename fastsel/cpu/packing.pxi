@@ -6,6 +6,7 @@ cdef struct Digit:  # see Digit in fastsel/_packing.py
     int64_t least
     uint64_t span, mask, radix, reciprocal
     int dropped, shift
+    bint narrow  # the keys that reach this digit are below 2**31
 
 cdef enum:
     PACKED_BATCH = 128  # short enough for the processor to read several columns at once
@@ -23,7 +24,7 @@ cdef struct Packing:
 cdef inline Digit counting_digit(Layout column, const Order* order, uint64_t radix) noexcept nogil:
     """For packing integers from 0 to `radix` - 1."""
     cdef uint64_t span = min(radix - 1, <uint64_t>order.highest - <uint64_t>order.shift)
-    return Digit(column, order[0], order.shift, span, ~<uint64_t>0, radix, 0, 0, 0)
+    return Digit(column, order[0], order.shift, span, ~<uint64_t>0, radix, 0, 0, 0, False)
 
 
 cdef inline Order ascending_order(cnp.ndarray array) except *:
@@ -144,7 +145,12 @@ cdef inline void split_digit(
         ranks = <rank_t*>out
     for i in range(count if first else 0):
         ranks[i] = <rank_t>(least + (keys[i] << dropped))
-    for i in range(0 if first else count):
+    cdef uint32_t narrow_reciprocal = ((reciprocal - 1) >> 32) + 1
+    for i in range(count if digit.narrow and not first else 0):  # vector units multiply only 32-bit numbers
+        quotient = <uint64_t><uint32_t>keys[i] * narrow_reciprocal >> (31 + shift)
+        ranks[i] = <rank_t>(least + ((keys[i] - <uint64_t><uint32_t>quotient * <uint32_t>radix) << dropped))
+        keys[i] = quotient
+    for i in range(0 if digit.narrow or first else count):
         quotient = multiply_high(2 * keys[i], reciprocal) >> shift
         ranks[i] = <rank_t>(least + ((keys[i] - quotient * radix) << dropped))
         keys[i] = quotient
@@ -194,6 +200,7 @@ def unflatten(cnp.ndarray keys not None, tuple sizes, columns, bint checked, Py_
     for place in range(job.count):
         job.digits[place].reciprocal, job.digits[place].shift = divider(job.digits[place].radix)
         job.cells *= job.digits[place].radix
+        job.digits[place].narrow = job.cells <= <uint64_t>1 << 31
     for_shares(
         by_width(job.keys.width, <void*>unpack_share[int8_t], <void*>unpack_share[int16_t],
                  <void*>unpack_share[int32_t], <void*>unpack_share[int64_t]),

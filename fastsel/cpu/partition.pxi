@@ -1,10 +1,5 @@
 # The parallel stable sort: partition on sampled splitters, then sort each bucket in cache.
 
-cdef struct Piece:  # a stretch of the input, and one task's share of a pass
-    Layout items  # flat
-    Layout payload  # what goes into `positions`, if not the items' own: flat, of any width
-    Py_ssize_t start, count
-
 cdef enum:
     BUCKET_ITEMS = 4096
     MOST_BUCKETS = 1024  # more write streams than this no longer fit the L2 cache
@@ -218,14 +213,6 @@ cdef class Pieces:
         self.total += piece.count
 
 
-cdef inline Piece piece_of_pairs(Pairs pairs, Py_ssize_t count, int width) noexcept nogil:
-    return Piece(line_layout(pairs.ranks, count, width, width), line_layout(pairs.positions, count, 8, 8), 0, count)
-
-
-cdef inline Piece piece_of_items(const Layout* flat) noexcept nogil:
-    return Piece(flat[0], line_layout(NULL, 0, 0, 0), 0, flat_size(flat))
-
-
 cdef Pieces cut_pieces(Piece whole, int threads):
     cdef Py_ssize_t part, total = whole.count, parts = clamp(total // BUCKET_ITEMS, 1, threads * PIECES_PER_THREAD)
     cdef Pieces pieces = Pieces(parts)
@@ -247,19 +234,13 @@ cdef cnp.ndarray count_sample(const Partition* job, const rank_t* ranks, Py_ssiz
     return table
 
 
-cdef cnp.ndarray map_bins(Partition* job, Pieces pieces, rank_t* _width):
+cdef cnp.ndarray map_bins(Partition* job, int threads, rank_t* _width):
     """Samples the pieces, and groups bins into buckets that hold equal shares of the sample."""
-    cdef Py_ssize_t i, at, piece = 0, passed = 0, samples = min(job.total, job.buckets * SAMPLES_PER_BUCKET)
+    cdef Py_ssize_t i, samples = min(job.total, job.buckets * SAMPLES_PER_BUCKET)
     cdef cnp.ndarray sample = new_array(samples, sizeof(rank_t)), sample_bins = new_array(samples, 2)
     cdef rank_t* ranks = <rank_t*>sample.data
     cdef uint16_t* bins = <uint16_t*>sample_bins.data
-    for i in range(samples):
-        at = max(passed, sample_position(i, samples, job.total))
-        while at >= passed + pieces.each[piece].count:
-            passed += pieces.each[piece].count
-            piece += 1
-        ranks[i] = (<const rank_t*>flat_address(&pieces.each[piece].items, pieces.each[piece].start + at - passed))[0]
-    write_ranks(&job.order, ranks, samples, ranks)
+    draw_ranks(job.pieces, job.total, &job.order, NULL, samples, ranks, threads)
     cdef rank_t least, greatest
     find_extremes(ranks, samples, &least, &greatest)
     job.least, job.greatest = least, greatest
@@ -329,7 +310,7 @@ cdef OwnedPairs sort_pieces(
     cdef Py_ssize_t crowded = max(<Py_ssize_t>FEWEST_CROWDED, 8 * (job.total // job.buckets))
     if depth >= 64 // BIN_BITS + 2:
         crowded = job.total
-    cdef cnp.ndarray table = map_bins(&job, pieces, _width)  # no-cython-lint: owns job.bucket_of_bin
+    cdef cnp.ndarray table = map_bins(&job, threads, _width)  # no-cython-lint: owns job.bucket_of_bin
 
     cdef cnp.ndarray cursors = new_zeros(pieces.count * job.buckets, 8)
     job.cursors = <int64_t*>cursors.data

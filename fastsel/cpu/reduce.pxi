@@ -221,10 +221,18 @@ cdef OwnedPairs sort_keys(const Layout* keys, const Order* order, const Layout* 
     return sort_flat(keys, order, POSITIONS, threads, <int64_t*>NULL, payload)
 
 
+cdef inline bint descends_early(const Layout* keys) noexcept:
+    """Of contiguous keys, which are their own ranks."""
+    cdef Py_ssize_t count = min(flat_size(keys), <Py_ssize_t>REDUCED_CHUNK)
+    if keys.width == 4:
+        return next_descent(<const int32_t*>keys.data, 0, count) < count
+    return next_descent(<const int64_t*>keys.data, 0, count) < count
+
+
 def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how, Py_ssize_t threads):
     cdef int allowed = allowed_threads(threads)
     cdef cnp.ndarray keys = owned_keys.pop()
-    cdef Layout flat = flat_layout(keys), payload
+    cdef Layout flat = array_line(keys), payload
     cdef Order order = read_order(key)
     cdef Reducing job
     job.values, job.positions = view_layout(host_view(values, 0)), NULL
@@ -232,7 +240,7 @@ def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how
     job.result = NumberType(ord(how.result_kind), how.result_dtype.itemsize)
     job.reduction, job.in_pairs = how.reduction, how.in_pairs
 
-    cdef bint descended = not look_at_items(&flat, &order).ascending
+    cdef bint descended = descends_early(&flat)
     cdef Marks marks = None if descended else mark_changes(&flat, &order, allowed, &descended)
     cdef OwnedPairs sorted
     if descended:

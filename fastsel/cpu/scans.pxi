@@ -186,9 +186,3 @@ cdef inline uint64_t mix_bits(uint64_t x) noexcept nogil:
     """A bijection in which every input bit reaches the high bits."""
     x *= 0x9E3779B97F4A7C15ULL
     return (x ^ (x >> 32)) * 0xD6E8FEB86659FD93ULL
-
-
-cdef inline Py_ssize_t sample_position(Py_ssize_t i, Py_ssize_t samples, Py_ssize_t count) noexcept nogil:
-    """A scrambled position in the i-th of `samples` <= `count` shares, so that no period hides."""
-    cdef double share = <double>count / samples
-    return min(count - 1, <Py_ssize_t>((i + (mix_bits(i + 1) >> 40) / 16777216.0) * share))

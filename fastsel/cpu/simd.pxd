@@ -31,4 +31,4 @@ cdef extern from "simd.h" nogil:
     void prefetch(const void* at)
     void prefetch_to_l2(const void* at)
     uint64_t multiply_high(uint64_t a, uint64_t b)
-    Py_ssize_t fetch_and_increment(Py_ssize_t* at)
+    Py_ssize_t fetch_and_add(Py_ssize_t* at, Py_ssize_t x)

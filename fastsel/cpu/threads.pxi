@@ -48,7 +48,7 @@ cdef void run_threads(
         return
     with parallel(num_threads=team):
         while threadid() < threads:
-            task = fetch_and_increment(next_task)
+            task = fetch_and_add(next_task, 1)
             if task >= tasks:
                 break
             run(job, task, scratch + threadid() * scratch_bytes)

@@ -9,6 +9,8 @@ from .modules import Module
 FEWEST_LOOKED_AT: int
 FEWEST_PAIRED: int
 FEWEST_STAGED_BYTES: int
+LEAF_FILL: float
+LIGHT_LEAF_FILL: float
 
 class DeviceArray:
     shape: tuple[int, ...]

@@ -3,7 +3,7 @@
 # With either pair of oversampling and fill, about one leaf in 20,000 outgrows shared memory. The first has
 # the least work; the second has a sample that one block sorts, and so the fewest launches.
 cdef int OVERSAMPLING = 32, LIGHT_OVERSAMPLING = 8
-cdef double LEAF_FILL = 0.55, LIGHT_LEAF_FILL = 0.33
+LEAF_FILL, LIGHT_LEAF_FILL = 0.55, 0.33
 
 cdef enum:
     MOST_LEAF_BYTES = 64

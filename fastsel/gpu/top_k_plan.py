@@ -15,6 +15,7 @@ _FEWEST_THREAD_ROWS = 8192
 # A warp holds its row in registers, and its 32 minima make a tight limit only for small k.
 _LONGEST_WARP_ROW = 512
 _MOST_WARP_K = 16
+_LONGEST_RANKED_ROW = 112  # for any k, by comparing all pairs
 # A row this short is read a second time from the L1 cache, which beats sampling it.
 _FOLDED_ROW_BYTES = 32 << 10
 # One block reads this much in the time that the grid's two further launches take.
@@ -124,7 +125,7 @@ def plan_top_k(
     by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 128))
     if method == "thread" or (free and k <= _MOST_THREAD_K and by_thread):
         return Plan("top_k_thread", short_module(_power_of_two(k), n, width), ceil(rows / 128))
-    if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else 64)):
+    if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)):
         return Plan("top_k_warp", short_module(_power_of_two(n / 32), n, width), ceil(rows / 4))
 
     limited = method != "sort"

@@ -3,7 +3,7 @@
 
 cdef enum:
     STAGED_BYTES = 8 << 20  # in each of the two buffers
-FEWEST_STAGED_BYTES = 1 << 20
+FEWEST_STAGED_BYTES = 1 << 17
 
 
 cdef cnp.ndarray staged_items(Queue queue, cnp.ndarray like, int64_t turn, int64_t count):
@@ -18,9 +18,9 @@ cdef cnp.ndarray host_bytes(void* start, cnp.npy_intp size):
     return cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, start)
 
 
-cdef inline int64_t items_per_turn(cnp.ndarray array):
-    """At least four turns, so that copies overlap."""
-    return max(1, min(<int64_t>STAGED_BYTES // array.itemsize, ceil_div(array.size, 4)))
+cdef inline int64_t items_per_turn(cnp.ndarray array) except -1:
+    """Four turns or more let the copies overlap, but each costs a wait."""
+    return min(<int64_t>STAGED_BYTES, max(8 * <int64_t>FEWEST_STAGED_BYTES, array.nbytes // 4)) // array.itemsize
 
 
 def upload(Queue queue, cnp.ndarray array):
@@ -54,7 +54,7 @@ cdef DeviceArray upload_in_c_order(Queue queue, cnp.ndarray array):
 
 def download(Queue queue, DeviceArray array):
     cdef cnp.ndarray result = np.empty(array.shape, array.dtype), flat = result.reshape(-1), arrived = None, staged
-    cdef int64_t turn, step = items_per_turn(flat)
+    cdef int64_t turn, step
     if not array.size:
         return result
     array = queue.contiguous(array)
@@ -62,6 +62,7 @@ def download(Queue queue, DeviceArray array):
         queue.copy(<Address>result.data, array.pointer, array.nbytes)
         synchronize(queue.stream)
         return result
+    step = items_per_turn(flat)
     for turn in range(ceil_div(array.size, step) + 1):
         staged = staged_items(queue, flat, turn, max(0, min(step, array.size - turn * step)))
         if staged.size:

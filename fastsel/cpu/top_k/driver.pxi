@@ -42,21 +42,16 @@ cdef cnp.ndarray allocate_partials(TopK* job, Py_ssize_t rows):
 
 cdef int64_t guess_limit(const TopK* job, rank_t* _width) except? -1:
     """From a sample, a rank that k items of the row reach, but for odds of about 1 in 30,000."""
-    cdef Py_ssize_t i, at, n = job.source.length, samples = clamp(n // 32, 1, MOST_SAMPLES)
+    cdef Py_ssize_t n = job.source.length, samples = clamp(n // 32, 1, MOST_SAMPLES)
     cdef double expected = <double>job.k * samples / n
     cdef Py_ssize_t wanted = <Py_ssize_t>(expected + 4 * sqrt(expected) + 4)
     if wanted >= samples:
         return job.order.highest
     cdef cnp.ndarray sample = new_array(samples + VEC_BYTES, sizeof(rank_t))
     cdef rank_t* ranks = <rank_t*>sample.data
-    cdef rank_t worst = bits_of(&job.order, <rank_t>job.order.highest)
-    for i in range(samples):
-        at = sample_position(i, samples, n)
-        if job.mask.data and not job.mask.data[at * job.mask.stride]:
-            ranks[i] = worst
-        else:
-            ranks[i] = (<const rank_t*>(job.source.data + at * job.source.stride))[0]
-    write_ranks(&job.order, ranks, samples, ranks)
+    cdef Layout items = column_layout(&job.source, 0), mask = column_layout(&job.mask, 0)
+    cdef Piece row = piece_of_items(&items)
+    draw_ranks(&row, n, &job.order, &mask if mask.data else <Layout*>NULL, samples, ranks, job.plan.threads)
     pad_ranks(ranks, samples)
     return kth_bound(ranks, samples, wanted, wanted >> 7)
 

@@ -2,11 +2,11 @@
 # up early, and the next one takes over; the sort always finishes.
 
 cdef enum Regime:
-    ANY_REGIME, IN_ORDER, COUNTING, BITMAP, HASHING, SORTING
+    ANY_REGIME, IN_ORDER, COUNTING, BITMAP, HASHING, SORTING, COMMON, NO_COMMON
 
 REGIMES = {
     "auto": ANY_REGIME, "in order": IN_ORDER, "counting": COUNTING, "bitmap": BITMAP, "hashing": HASHING,
-    "sorting": SORTING,
+    "sorting": SORTING, "common": COMMON,
 }
 
 cdef enum:
@@ -19,6 +19,7 @@ cdef enum:
     FEWEST_REPEATS = 4
     MOST_HASHED = 1 << 21  # values in one share's table
     MOST_FORCED_CELLS = 1 << 24
+    FEWEST_WITH_COMMON = 2048  # items, to repay a second look
 
 
 cdef inline Regime dense_regime(
@@ -72,12 +73,14 @@ cdef Groups find_groups(
     const Layout* source, const Order* order, int wanted, Regime forced, int threads, rank_t* _width
 ):
     cdef Py_ssize_t n = flat_size(source)
-    cdef Look look = look_at_items(source, order)
+    cdef Look look = look_at_items(source, order, threads, _width)
     cdef Shares shares = cut_shares(n, 1.0, threads, 1)
     cdef Groups groups = None
     cdef OwnedPairs sorted
     cdef Marks marks
-    cdef bint descended
+    cdef bint descended, may_set_aside = not forced and n >= FEWEST_WITH_COMMON
+    if forced == NO_COMMON:
+        forced = ANY_REGIME
 
     # An array of one value looks ascending too, but counting reads it only once.
     if forced == IN_ORDER or (not forced and look.ascending and look.least < look.greatest):
@@ -87,6 +90,10 @@ cdef Groups find_groups(
         marks = None
     if forced in (ANY_REGIME, COUNTING, BITMAP):
         groups = try_dense(source, order, &look, forced, wanted, shares, _width)
+    # A table that stays in the L1 cache takes a common value almost as fast as it can be set aside.
+    may_set_aside &= look.common_share > (0.75 if look.distinct < 256 else 0.25)
+    if groups is None and (forced == COMMON or may_set_aside):
+        return group_around_common(source, order, <rank_t>look.commonest, wanted, threads)
     cdef Py_ssize_t most_distinct = MOST_HASHED if forced else min(n, shares.size) // FEWEST_REPEATS
     most_distinct = min(most_distinct, <Py_ssize_t>MOST_HASHED)
     cdef double in_share = look.distinct / pow(shares.count, look.growth)

@@ -4,6 +4,8 @@ cdef struct Look:
     int64_t least, greatest
     double distinct
     double growth  # the power of the length that the distinct values grow with, if they have a long tail
+    int64_t commonest
+    double common_share  # of the sample
     bint ascending, unrepeated
 
 cdef enum:
@@ -23,8 +25,8 @@ cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_s
     cdef Pairs ordered = carve_pairs(&free, count, sizeof(rank_t), False)
     sort_pairs(ranks, NULL, count, ordered, free, spare_bits_for(sizeof(rank_t)))
     ranks = <rank_t*>ordered.ranks
-    look.least, look.greatest = ranks[0], ranks[count - 1]
-    cdef Py_ssize_t i, length = 0, seen = 0, once = 0, twice = 0
+    look.least, look.commonest, look.greatest = ranks[0], ranks[0], ranks[count - 1]
+    cdef Py_ssize_t i, length = 0, longest = 0, seen = 0, once = 0, twice = 0
     cdef bint ends
     for i in range(count):
         length += 1
@@ -32,8 +34,9 @@ cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_s
         seen += ends
         once += ends & (length == 1)
         twice += ends & (length == 2)
+        look.commonest, longest = ranks[i] if length > longest else look.commonest, max(longest, length)
         length *= not ends
-    look.unrepeated = seen == count
+    look.unrepeated, look.common_share = seen == count, <double>longest / count
     # Chao's estimate of the values that no draw met. There are no more values than runs.
     look.distinct = seen + once * (once - 1.0) / (2 * twice + 1)
     # That is far too low for a long tail beside a few frequent values, which grows as a power instead.
@@ -50,30 +53,11 @@ cdef inline Py_ssize_t look_bytes(Py_ssize_t count, int width) noexcept nogil:
     return count * width + 3 * CACHE_LINE + sort_bytes(count, width, False)
 
 
-cdef struct Looking:
-    const Layout* source
-    const Order* order
-    Look look
-
-
-cdef void look_at(Looking* job, Py_ssize_t _task, rank_t* scratch) noexcept nogil:
-    cdef Py_ssize_t i, at, changes = 0, n = flat_size(job.source), count = looks_for(n)
-    cdef char* free = <char*>scratch
+cdef Look look_at_items(const Layout* source, const Order* order, int threads, rank_t* _width) except *:
+    cdef Piece whole = piece_of_items(source)
+    cdef Py_ssize_t count = looks_for(whole.count)
+    cdef cnp.ndarray scratch = new_array(look_bytes(count, sizeof(rank_t)), 1)
+    cdef char* free = scratch.data
     cdef rank_t* ranks = <rank_t*>carve(&free, count * sizeof(rank_t))
-    for i in range(count):
-        at = sample_position(i, count, n)
-        ranks[i] = (<const rank_t*>flat_address(job.source, at))[0]
-        changes += ranks[i] != (<const rank_t*>flat_address(job.source, at - (at > 0)))[0]
-    write_ranks(job.order, ranks, count, ranks)
-    job.look = judge_sample(ranks, count, changes, n, free)
-
-
-cdef Look look_at_items(const Layout* source, const Order* order) except *:
-    cdef Looking job
-    job.source, job.order = source, order
-    parallel_for(
-        by_width(source.width, <void*>look_at[int8_t], <void*>look_at[int16_t], <void*>look_at[int32_t],
-                 <void*>look_at[int64_t]),
-        &job, 1, 1, look_bytes(looks_for(flat_size(source)), source.width),
-    )
-    return job.look
+    cdef Py_ssize_t changes = draw_ranks(&whole, whole.count, order, NULL, count, ranks, threads)
+    return judge_sample(ranks, count, changes, whole.count, free)
