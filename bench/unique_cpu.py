@@ -45,7 +45,7 @@ def peers(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None = None, ord
     pandas, polars, torch, fastremap = map(installed, ("pandas", "polars", "torch", "fastremap"))
     calls: dict[str, Call] = {"NumPy": lambda: np.unique(a, *flags, axis=axis)}
     if axis is not None:
-        if a.dtype.kind == "i" and (float(a.max()) - float(a.min()) + 1) ** a.shape[1] < 2**62:
+        if a.dtype.kind == "i" and (int(a.max()) - int(a.min()) + 1) ** a.shape[1] < 2**62:
             calls["ravel"] = lambda: _ravel_rows(a, flags)
         if polars and not any(flags):
             frame = polars.from_numpy(a)

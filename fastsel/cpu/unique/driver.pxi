@@ -15,9 +15,9 @@ cdef enum:
     COUNTED_CELLS_PER_VALUE = 24
     BITS_PER_VALUE = 256
     FEWEST_BITS = 1 << 16  # in a smaller bitmap, updates wait for each other's words
-    # A table pays while each of a share's values comes up about this often.
-    FEWEST_REPEATS = 4
-    MOST_HASHED = 1 << 21  # values in one share's table
+    # A table pays while each of a share's values comes up this often; half as often if a sort would need positions.
+    FEWEST_REPEATS = 12
+    MOST_HASHED = 1 << 20  # values in one share's table
     MOST_FORCED_CELLS = 1 << 24
     FEWEST_WITH_COMMON = 2048  # items, to repay a second look
 
@@ -94,11 +94,12 @@ cdef Groups find_groups(
     may_set_aside &= look.common_share > (0.75 if look.distinct < 256 else 0.25)
     if groups is None and (forced == COMMON or may_set_aside):
         return group_around_common(source, order, <rank_t>look.commonest, wanted, threads)
-    cdef Py_ssize_t most_distinct = MOST_HASHED if forced else min(n, shares.size) // FEWEST_REPEATS
-    most_distinct = min(most_distinct, <Py_ssize_t>MOST_HASHED)
+    cdef Py_ssize_t most_distinct = min(n, shares.size) // (FEWEST_REPEATS // 2 if wanted & INDEX else FEWEST_REPEATS)
+    most_distinct = MOST_HASHED if forced else min(most_distinct, <Py_ssize_t>MOST_HASHED)
     cdef double in_share = look.distinct / pow(shares.count, look.growth)
     if groups is None and forced in (ANY_REGIME, HASHING) and in_share <= most_distinct:
-        groups = group_by_hashing(source, order, in_share, most_distinct, wanted, shares, _width)
+        # Once begun, a table goes on past that mark, as starting again would cost more.
+        groups = group_by_hashing(source, order, in_share, 2 * most_distinct, wanted, shares, _width)
     if groups is None:
         sorted = sort_flat(
             source, order, POSITIONS if wanted & INDEX else INVERSE_ONLY if wanted & INVERSE else RANKS_ONLY, threads,
