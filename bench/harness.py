@@ -15,6 +15,7 @@ import numpy as np
 Call = Callable[[], Any]
 NEAR_FLOOR = 1.25
 EVERY_CASE_RATIO = 2.0
+OTHER_PEERS = ("faiss", "fastremap", "jax", "numba", "pandas", "polars", "torch")  # than NumPy and SciPy
 ABSENT_PEERS: set[str] = set()  # treated as not installed
 
 

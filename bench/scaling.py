@@ -11,7 +11,7 @@ from .harness import CpuClock
 
 
 def main() -> None:
-    harness.ABSENT_PEERS.update(["faiss", "jax", "torch", "pandas", "polars", "numba"])
+    harness.ABSENT_PEERS.update(harness.OTHER_PEERS)
     counts, clock = [1 << power for power in range(default_threads().bit_length())], CpuClock(0.05)
     print(f"{'ms on this many threads':<52}" + "".join(f"{count:>8}" for count in counts) + "  speed-up   floor")
     for family in ("top_k", "unique", "sparse"):

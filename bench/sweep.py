@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .draws import FAMILIES, Workload, log_uniform
-from .harness import Case, Contest, CpuClock, GpuClock, Result, installed, run
+from .harness import ABSENT_PEERS, OTHER_PEERS, Case, Contest, CpuClock, GpuClock, Result, installed, run
 
 TINY_SECONDS = 1e-5  # calls this short are held only to NumPy
 
@@ -87,11 +87,15 @@ def main() -> None:
     parser.add_argument("--match", default="", help="run only draws whose name this pattern finds")
     parser.add_argument("--budget", type=float, default=0.03, help="seconds for each timing")
     parser.add_argument("--worst", type=int, default=20, help="how many of the worst draws to list")
+    parser.add_argument("--numpy-only", action="store_true", help="leave out the other peers and interfaces")
     parser.add_argument("--gpu", action="store_true")
     arguments = parser.parse_args()
 
     rng, cases = random.Random(arguments.seed), []
     interfaces = ["PyTorch on GPU"] * 3 + ["CuPy", "device=cuda"] if arguments.gpu else ["NumPy"] * 3 + ["PyTorch"]
+    if arguments.numpy_only:
+        ABSENT_PEERS.update(OTHER_PEERS)
+        interfaces = ["NumPy"]
     for _ in range(arguments.draws):
         family, interface = rng.choice(FAMILIES), rng.choice(interfaces)
         name, make = family(rng, log_uniform(rng, arguments.smallest, arguments.largest))

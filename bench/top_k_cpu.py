@@ -43,7 +43,9 @@ def peers(
     else:
         calls["argpartition"] = lambda: _argpartition(filled(), k, axis, largest, ordered)
     if k == 1 and not np.isnan(a).any():  # it would stop at the first NaN
-        calls["argmax"] = lambda: _gathered(a, (np.argmax if largest else np.argmin)(filled(), axis, keepdims=True), axis)
+        calls["argmax"] = lambda: _gathered(
+            a, (np.argmax if largest else np.argmin)(filled(), axis, keepdims=True), axis
+        )
     if 2 * k > a.shape[axis]:
         calls["argsort"] = lambda: _gathered(a, np.argsort(filled(), axis), axis)
     if (torch := installed("torch")) and (a.dtype.kind != "u" or a.itemsize == 1) and min(a.strides) > 0:
@@ -66,7 +68,9 @@ def check(
     a: NDArray[Any], k: int, axis: int, result: Any, largest: bool = True, ordered: bool = True, where: Any = None
 ) -> None:
     """Compares up to 16 rows with a stable sort."""
-    arrays = [np.moveaxis(x, axis, -1) for x in (a, np.broadcast_to(True if where is None else where, a.shape), *result)]
+    arrays = [
+        np.moveaxis(x, axis, -1) for x in (a, np.broadcast_to(True if where is None else where, a.shape), *result)
+    ]
     for number in np.unique(np.linspace(0, a.size // a.shape[axis] - 1, 16).astype(int)):
         row, mask, values, indices = (x[np.unravel_index(number, x.shape[:-1])] for x in arrays)
         keys = row.astype(np.float32) if row.dtype == np.float16 else row

@@ -4,13 +4,14 @@ Data flows one way: front -> plan -> driver -> kernel.
 
 _top_k, _segments, _unique,    the front, one module for each family: validates, normalises and
 _indices, _coalesce            picks the back end
+_plain                         compiled short cuts for calls that need no conversion
 _groups, _packing              steps that unique and coalesce compose from either back end's kernels
 _keys                          how each dtype maps to an order-preserving key
 _sites, _host, _device         where a call runs, and each library's arrays
-_layout                        any number of dimensions as the few that kernels know
+_layout, dimensions.pxi        any number of dimensions as the few that kernels know
 _dask/                         task graphs for Dask arrays
 cpu/                           Cython and OpenMP, built once for each instruction set
-gpu/                           PyCUDA: driver, kernel cache and launch plans; sources in cuda/kernels
+gpu/                           PyCUDA, the kernel cache, plans and launches; sources in cuda/kernels
 cython_api                     functions for other extensions to cimport
 """
 

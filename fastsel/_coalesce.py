@@ -106,9 +106,7 @@ def coalesce(
         site.close()
 
 
-def _merge(
-    steps: Steps, columns: Any, count: int, values: Any, sizes: tuple[int, ...], reduce: str
-) -> tuple[Any, Any]:
+def _merge(steps: Steps, columns: Any, count: int, values: Any, sizes: tuple[int, ...], reduce: str) -> tuple[Any, Any]:
     site, cells = steps.site, prod(sizes)
     # In a list, so that a kernel can free them early.
     keys = [flatten(site, columns, sizes, site.scratch((count,), key_dtype(cells)), steps.threads)]

@@ -1,7 +1,5 @@
 """What fastsel will use on this machine."""
 
-import shutil
-
 import numpy as np
 
 from . import cpu
@@ -26,6 +24,8 @@ def show_config() -> None:
 
 
 def _gpu_status() -> str:
+    import shutil  # it would be a third of the time that importing fastsel takes
+
     try:
         from .gpu import driver, modules
 

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from .gpu._kernels cimport Address, DeviceArray, Queue, device_array
+from .gpu._kernels cimport DeviceArray, Queue, device_array
 
 import math
 import sys

@@ -1,6 +1,6 @@
 """Short cuts for calls that need no conversion. The front's own steps take longer than a small call itself.
 
-Each function returns None for anything unusual, and for every error, which the front then reports.
+Each function returns None for anything unusual, bad arguments too, and the front then takes over.
 """
 
 cimport cython
@@ -16,8 +16,10 @@ from ._sites import device_module
 
 cnp.import_array()
 
+include "wanted.pxi"
+
 cdef dict modules = sys.modules
-cdef int VALUES = _groups.VALUES, INDEX = _groups.INDEX, INVERSE = _groups.INVERSE
+cdef object empty_on_host = NUMPY.empty
 
 
 @cython.final
@@ -42,7 +44,7 @@ cdef class Call:
         return x if cnp.PyArray_ISBEHAVED_RO(x) else None
 
     cdef empty(self, tuple shape, cnp.dtype dtype):
-        return (NUMPY if self.device_site is None else self.device_site).empty(shape, dtype)
+        return empty_on_host(shape, dtype) if self.device_site is None else self.device_site.empty(shape, dtype)
 
     cdef give(self, array):
         if self.device_site is not None:
@@ -97,7 +99,8 @@ def top_k(a, k, axis, where, int order, bint ordered, method, threads):
         sizes[axis] = k
         shape = tuple(sizes)
         values, indices = call.empty(shape, source.dtype), call.empty(shape, INT64)
-        if not call.backend.top_k(source, mask, values, indices, axis, (<tuple>element)[order], ordered, method, threads):
+        key = (<tuple>element)[order]
+        if not call.backend.top_k(source, mask, values, indices, axis, key, ordered, method, threads):
             return None
         return call.give(values), call.give(indices)
     finally:
@@ -193,7 +196,7 @@ def coalesce(indices, values, shape, plan_reduction, reduce, threads):
     cdef list owned_keys
     try:
         columns, numbers = call.view(indices), call.view(values)
-        if not holds_integers(columns, 2) or numbers is None or (<cnp.dtype?>numbers.dtype).kind not in b"if":
+        if not holds_integers(columns, 2) or numbers is None or (<cnp.dtype?>numbers.dtype).kind not in b"iuf":
             return None
         if element_of(numbers) is None or numbers.ndim != 1 or columns.shape != (len(shape), numbers.size):
             return None

@@ -95,7 +95,9 @@ def top_k(
         check_choice(method, "method", METHODS)
     threads = 0 if threads is None else as_threads(threads)
 
-    if device is out is index_dtype is None and (plain := _plain.top_k(a, k, axis, where, order, sorted, method, threads)):
+    if device is out is index_dtype is None and (
+        plain := _plain.top_k(a, k, axis, where, order, sorted, method, threads)
+    ):
         return _new_tuple(TopKResult, plain)
     if is_lazy(a):
         from ._dask.top_k import lazy_top_k

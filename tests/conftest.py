@@ -72,8 +72,8 @@ def backend(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
         # These let tests of modest size reach every regime, and both ways of copying.
-        monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_AT", 1 << 16)
-        monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_STAGED_BYTES", 1 << 10)
+        for name, fewest in [("LOOKED_AT", 1 << 16), ("CHECKED", 1 << 16), ("STAGED_BYTES", 1 << 10)]:
+            monkeypatch.setattr(f"fastsel.gpu._kernels.FEWEST_{name}", fewest)
         return Backend("cuda")
     for site in (_host.NUMPY, _host.TORCH_HOST):
         monkeypatch.setattr(site, "backend", cpu.load_kernels(request.param))

@@ -88,6 +88,26 @@ def test_torch_streams_and_threads():
         assert list(pool.map(_on_own_torch_stream, range(1, 9))) == [[i, i] for i in range(1, 9)]
 
 
+def test_threads_get_their_own_reports_and_staging():
+    def count(seed):
+        a = np.arange(300_000 + seed) % (1000 * seed + 7)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            tensor = torch.tensor(a, device="cuda")
+            sizes = {len(fastsel.unique(tensor[:n])) for _ in range(50) for n in (seed + 1, None)}
+            with pytest.raises(ValueError, match=f"entry {seed + 1} of"):
+                fastsel.flatten_indices(tensor[None], (seed + 1,))
+        assert_array_equal(fastsel.unique(a, return_inverse=True, device="cuda")[1], a)
+        return sizes
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(count, range(12))) == [{seed + 1, 1000 * seed + 7} for seed in range(12)]
+
+
+def test_results_of_few_items_own_their_tensors():
+    values, counts = fastsel.unique(torch.tensor([4, 4, 2] * 100, device="cuda"), return_counts=True)
+    assert (values.tolist(), counts.tolist(), values._base, counts.is_contiguous()) == ([2, 4], [100, 200], None, True)
+
+
 def test_cupy_stream():
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True) as stream:

@@ -128,3 +128,25 @@ def test_segment_values_carry_the_gradient(home):
     values = torch.tensor([1.0, 5.0, 3.0], device=home, requires_grad=True)
     fastsel.segment_top_k(values, torch.tensor([0, 2, 3], device=home), 1).values.sum().backward()
     assert values.grad.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy], ids=["NumPy", "PyTorch"])
+def test_short_cuts_agree_with_the_general_steps(convert):
+    """Naming the device takes a call past the short cuts."""
+    rng = np.random.default_rng(0)
+    a, points = rng.integers(0, 9, (6, 40)).astype(np.float32), rng.integers(0, 5, (2, 40))
+    matrix, columns, mask, indices, numbers = map(convert, (a, a.T, a > 2, points, points[0].astype(np.uint8)))
+    for name, arguments, options in [
+        ("top_k", (matrix, 3), {"axis": 0, "where": mask}),
+        ("unique", (columns, False, True, True), {}),
+        ("unique", (columns, True, True), {}),
+        ("unique_consecutive", (columns, True, True, True), {}),
+        ("flatten_indices", (indices, (5, 5)), {}),
+        ("unflatten_indices", (numbers, (2, 3)), {}),
+        *(("coalesce", (indices, numbers, (5, 5)), {"reduce": reduce}) for reduce in ("sum", "mean", "last")),
+        ("coalesce", (indices, matrix[0], (5, 1 << 40)), {"reduce": "first"}),
+    ]:
+        results = [getattr(fastsel, name)(*arguments, **options, device=device) for device in (None, "cpu")]
+        for short, general in zip(*(x if isinstance(x, tuple) else [x] for x in results), strict=True):
+            assert type(short) is type(general)
+            np.testing.assert_array_equal(np.asarray(short), np.asarray(general), strict=True)

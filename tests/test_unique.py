@@ -108,8 +108,8 @@ def test_inverse_of_values_that_come_late(backend, late):
     """The CPU numbers the values that it meets early in order, and must renumber if others follow."""
     rng = np.random.default_rng(0)
     a = np.append(rng.choice(rng.integers(-(1 << 60), 1 << 60, 40), 200_000), np.array(late, np.int64))
-    for given in (a, a.astype(np.float32)):
-        check(backend, given, [(False, True, False)], threads=2)
+    for items in (a, a.astype(np.float32)):
+        check(backend, items, [(False, True, False)], threads=2)
 
 
 def test_inverse_in_two_steps(gpu, monkeypatch):

@@ -49,8 +49,8 @@ check("top_k", a, 800, method="grid")
 
 kernels = {
     name
-    for path in modules.SOURCES.glob("*.cu")
-    for name in re.findall(r"KERNEL\w*\((?:.*, )?(\w+), \w+\)", path.read_text())
+    for path in modules.SOURCES.glob("*.cu*")
+    for name in re.findall(r"^KERNEL\w*\((?:.*, )?(\w+), \w+\)", path.read_text(), re.MULTILINE)
 }
 launched = {name for _, name in _kernels.get_card(0).kernels}
 assert launched == kernels, kernels - launched

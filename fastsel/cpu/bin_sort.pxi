@@ -59,7 +59,9 @@ cdef inline void move_group(
         out[held[i]] = words[i]
 
 
-cdef inline uint64_t count_bins(const uint16_t* bins, Py_ssize_t count, uint32_t* starts, Py_ssize_t size) noexcept nogil:
+cdef inline uint64_t count_bins(
+    const uint16_t* bins, Py_ssize_t count, uint32_t* starts, Py_ssize_t size
+) noexcept nogil:
     """Finds where each of `size` bins starts, and returns the sum of their squared sizes."""
     cdef Py_ssize_t i, groups = count // GROUP
     cdef uint32_t held, total = 0
@@ -119,6 +121,17 @@ cdef inline void sort_by_insertion(rank_t* ranks, int64_t* positions, Py_ssize_t
             j -= 1
 
 
+cdef inline bint numpy_sort_wins(Py_ssize_t count, int width, bint uneven) noexcept nogil:
+    if VEC_BYTES == 64:
+        return width == 4 or uneven or count <= 4 * MOST_IN_NETWORK
+    return count <= MOST_IN_NETWORK
+
+
+cdef inline void sort_by_numpy(const word_t* words, Py_ssize_t count, word_t* out) noexcept nogil:
+    memcpy(out, words, count * sizeof(word_t))
+    numpy_sort(out, count)
+
+
 cdef void sort_words(
     word_t* words, Py_ssize_t count, word_t least, word_t greatest, BinSpace space, word_t* out
 ) noexcept nogil:
@@ -127,15 +140,17 @@ cdef void sort_words(
     cdef int bits = min(bit_length(count - 1), <int>MOST_BINS_BITS) if fine else COARSE_BINS_BITS
     cdef int shift = max(0, bit_length(rank_offset(greatest, least, 0)) - bits)
     cdef Py_ssize_t i, start, size, bins = rank_offset(greatest, least, shift) + 2
-    if count <= MOST_IN_NETWORK or bins + fine * count > space.counts_left or count >> 31:
-        memcpy(out, words, count * sizeof(word_t))
-        numpy_sort(out, count)
+    if numpy_sort_wins(count, sizeof(word_t), False) or bins + fine * count > space.counts_left or count >> 31:
+        sort_by_numpy(words, count, out)
         return
     for i in range(count):
         space.bins[i] = <uint16_t>rank_offset(words[i], least, shift)
     cdef uint32_t* cursors = space.counts
     cdef const uint32_t* even_starts = NULL
     if count_bins(space.bins, count, cursors, bins) > <uint64_t>(UNEVEN_BIN * count) and shift and fine:
+        if numpy_sort_wins(count, sizeof(word_t), True):
+            sort_by_numpy(words, count, out)
+            return
         even_starts, cursors, bins = cursors, cursors + bins, bins + count
         for i in range(count):
             (<uint32_t*>out)[i] = bin_and_fraction(words[i], least, shift)

@@ -18,7 +18,9 @@ cdef Layout flat_layout(cnp.ndarray array) except *:
     """Of an array of one to three dimensions."""
     cdef Layout layout = view_layout(host_view(array, max(0, array.ndim - 2)))
     if layout.inner == 1:
-        layout = Layout(layout.data, 1, layout.outer, layout.length, 0, layout.outer_stride, layout.stride, layout.width)
+        layout = Layout(
+            layout.data, 1, layout.outer, layout.length, 0, layout.outer_stride, layout.stride, layout.width
+        )
     if layout.stride == layout.inner * layout.inner_stride:  # the last two dimensions merge
         layout = Layout(
             layout.data, 1, layout.outer, layout.length * layout.inner, 0, layout.outer_stride, layout.inner_stride,

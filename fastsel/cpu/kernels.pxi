@@ -20,6 +20,7 @@ from .._keys import ELEMENTS
 cnp.import_array()
 
 include "../dimensions.pxi"
+include "../wanted.pxi"
 include "threads.pxi"
 include "buffers.pxi"
 include "keys.pxi"
@@ -31,6 +32,7 @@ include "bin_sort.pxi"
 include "sort.pxi"
 include "sample.pxi"
 include "partition.pxi"
+include "parallel_sort.pxi"
 
 include "marks.pxi"
 include "runs.pxi"

@@ -38,7 +38,7 @@ cdef struct Marking:
     Py_ssize_t columns  # -1 for a flat source
     Order order
     bint changes, nans  # what to mark
-    int64_t common  # or else, all but this rank
+    int64_t common  # the one rank that `mark_uncommon` passes over
     bint descended  # set if a flat source is not in order, and beforehand if nobody asks
     Shares shares
     uint64_t* words

@@ -1,13 +1,10 @@
-# The parallel stable sort: partition on sampled splitters, then sort each bucket in cache.
+# A stable partition into buckets that hold equal shares of a sample.
 
 cdef enum:
     BUCKET_ITEMS = 4096
     MOST_BUCKETS = 1024  # more write streams than this no longer fit the L2 cache
     SAMPLES_PER_BUCKET = 8
     BIN_BITS = 14  # equal-width bins, which a table maps to buckets
-    PIECES_PER_THREAD = 2
-    FEWEST_PARTITIONED = 1 << 14
-    FEWEST_CROWDED = 1 << 16  # a bucket that is also far over its share is partitioned again
     STRAY_SLOTS = 1 << 13  # room past the end
     PREFETCHED_BUCKETS = 2  # for each group of items, in turn; a prefetch for each item costs a third more
 
@@ -27,9 +24,6 @@ cdef struct Partition:
     uint32_t* bucket_groups  # by slot, counted from the bucket's first
     int64_t* groups_before  # each bucket
     int64_t* inverse
-
-cdef enum Tracking:  # what a sort keeps besides the ranks
-    RANKS_ONLY, POSITIONS, INVERSE_ONLY
 
 cdef enum Pass:
     COUNTING_PASS, MOVING_PASS, REPLAYING_PASS
@@ -116,7 +110,9 @@ cdef inline void pass_batch(
     cdef Py_ssize_t at = 0, bucket = turn[0]
     cdef int i
     while at + GROUP <= count:
-        pass_group(&job, kind, GROUP, bins + at, cursors, ranks + at, payload + at if payload else payload, inverse + at)
+        pass_group(
+            &job, kind, GROUP, bins + at, cursors, ranks + at, payload + at if payload else payload, inverse + at
+        )
         for i in range(PREFETCHED_BUCKETS):
             if kind == MOVING_PASS:
                 prefetch_to_l2(<char*>job.out.ranks + cursors[bucket + i] * sizeof(rank_t) + CACHE_LINE)
@@ -169,60 +165,6 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer)
         start += count
 
 
-cdef inline Py_ssize_t note_groups(Pairs sorted, Py_ssize_t count, uint32_t* groups, const rank_t* ranks) noexcept nogil:
-    cdef Py_ssize_t i, group = 0
-    groups[sorted.positions[0]] = 0
-    for i in range(1, count):
-        group += ranks[i] != ranks[i - 1]
-        groups[sorted.positions[i]] = group
-    return group + 1
-
-
-cdef void sort_bucket(const Partition* job, Py_ssize_t task, rank_t* scratch) noexcept nogil:
-    cdef Py_ssize_t i, bucket = job.first_sorted + task, start = job.starts[bucket]
-    cdef Py_ssize_t count = job.starts[bucket + 1] - start
-    if not 0 < count <= job.most_sorted:
-        return
-    cdef char* free = <char*>scratch
-    cdef Pairs home = pairs_from(job.out, start, sizeof(rank_t))
-    cdef Pairs copy = carve_pairs(&free, count, sizeof(rank_t), home.positions or job.bucket_groups)
-    copy_pairs(home, Pairs(copy.ranks, NULL) if job.bucket_groups else copy, count, sizeof(rank_t))
-    if job.bucket_groups:
-        home.positions = <int64_t*>carve(&free, count * sizeof(int64_t))
-        for i in range(count):
-            copy.positions[i] = i
-    sort_pairs(<rank_t*>copy.ranks, copy.positions, count, home, free, SPARE_BITS_EVEN)
-    if job.bucket_groups:
-        job.groups_before[bucket] = note_groups(home, count, job.bucket_groups + start, <rank_t*>home.ranks)
-
-
-cdef class Pieces:
-    """Items to sort, as stretches in position order."""
-
-    cdef cnp.ndarray storage
-    cdef Piece* each
-    cdef Py_ssize_t count, total
-
-    def __cinit__(self, Py_ssize_t most):
-        self.storage = new_array(most * sizeof(Piece), 1)
-        self.each = <Piece*>self.storage.data
-
-    cdef void add(self, Piece piece) noexcept:
-        self.each[self.count] = piece
-        self.count += 1
-        self.total += piece.count
-
-
-cdef Pieces cut_pieces(Piece whole, int threads):
-    cdef Py_ssize_t part, total = whole.count, parts = clamp(total // BUCKET_ITEMS, 1, threads * PIECES_PER_THREAD)
-    cdef Pieces pieces = Pieces(parts)
-    for part in range(parts):
-        whole.start = share_start(total, part, parts)
-        whole.count = share_start(total, part + 1, parts) - whole.start
-        pieces.add(whole)
-    return pieces
-
-
 cdef cnp.ndarray count_sample(const Partition* job, const rank_t* ranks, Py_ssize_t samples, uint16_t* bins):
     cdef uint64_t span = <uint64_t>job.greatest - <uint64_t>job.least
     cdef Py_ssize_t inner_bins = 1 + (logarithmic_bin(span) if job.bin_shift < 0 else span >> job.bin_shift)
@@ -271,113 +213,6 @@ cdef cnp.ndarray map_bins(Partition* job, int threads, rank_t* _width):
     return table
 
 
-cdef class OwnedPairs:
-    cdef cnp.ndarray ranks, positions
-    cdef cnp.ndarray inverse  # may take the place of positions
-    cdef Pairs pairs
-    cdef Py_ssize_t count, groups  # the groups that the inverse numbers
-
-    def __cinit__(self, Py_ssize_t count, int width, bint with_positions, Py_ssize_t spare=0):
-        self.count, self.ranks = count, new_array(count + spare, width)
-        self.pairs.ranks = self.ranks.data
-        if with_positions:
-            self.positions = new_array(count + spare, 8)
-            self.pairs.positions = <int64_t*>self.positions.data
-
-    cdef Layout line(self) noexcept:
-        return line_layout(self.pairs.ranks, self.count, self.ranks.itemsize, self.ranks.itemsize)
-
-
-cdef inline bint cursors_met(const Partition* job, const int64_t* first, Py_ssize_t pieces) noexcept:
-    """Each piece's cursors must end where the next piece's began, unless the input changed meanwhile."""
-    cdef Py_ssize_t earlier = (pieces - 1) * job.buckets
-    return not (
-        memcmp(job.cursors, first + job.buckets, earlier * sizeof(int64_t))
-        or memcmp(job.cursors + earlier, job.starts + 1, job.buckets * sizeof(int64_t))
-    )
-
-
-cdef OwnedPairs sort_pieces(
-    Pieces pieces, const Order* order, Tracking tracking, Py_ssize_t keep, bint ordered, int threads,
-    rank_t* _width, int depth=0,
-):
-    """Sorts far enough that the first `keep` pairs are the lowest, and in order if `ordered`."""
-    cdef int width = sizeof(rank_t)
-    cdef Partition job
-    memset(&job, 0, sizeof(Partition))
-    job.order, job.pieces, job.total = order[0], pieces.each, pieces.total
-    job.buckets = clamp(job.total // BUCKET_ITEMS, 2 * threads, MOST_BUCKETS)
-    cdef Py_ssize_t crowded = max(<Py_ssize_t>FEWEST_CROWDED, 8 * (job.total // job.buckets))
-    if depth >= 64 // BIN_BITS + 2:
-        crowded = job.total
-    cdef cnp.ndarray table = map_bins(&job, threads, _width)  # no-cython-lint: owns job.bucket_of_bin
-
-    cdef cnp.ndarray cursors = new_zeros(pieces.count * job.buckets, 8)
-    job.cursors = <int64_t*>cursors.data
-    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
-    cdef cnp.ndarray starts = counts_to_cursors(job.cursors, pieces.count, job.buckets)
-    cdef cnp.ndarray first_cursors = cnp.PyArray_Copy(cursors)
-    job.starts = <int64_t*>starts.data
-    cdef Py_ssize_t bucket, count, stop = 0
-    while job.starts[stop] < keep:
-        count = job.starts[stop + 1] - job.starts[stop]
-        if tracking == INVERSE_ONLY and (count > crowded or count >> 32):
-            tracking = POSITIONS
-        stop += 1
-
-    cdef OwnedPairs result = OwnedPairs(job.total, width, tracking == POSITIONS, STRAY_SLOTS)
-    job.out = result.pairs
-    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
-    if tracking == POSITIONS and not cursors_met(&job, <int64_t*>first_cursors.data, pieces.count):
-        result.positions.fill(0)  # unwritten slots could point anywhere
-
-    job.first_sorted = 0 if ordered else stop - 1
-    for bucket in range(job.first_sorted, stop):
-        count = job.starts[bucket + 1] - job.starts[bucket]
-        if count > crowded:
-            sort_crowded(pairs_from(job.out, job.starts[bucket], width), count, threads, _width, depth + 1)
-        else:
-            job.most_sorted = max(job.most_sorted, count)
-    cdef Py_ssize_t scratch_bytes = sort_bytes(job.most_sorted, width, tracking != RANKS_ONLY)
-    cdef cnp.ndarray bucket_groups, groups_before
-    if tracking == INVERSE_ONLY:
-        bucket_groups, groups_before = new_array(job.total + STRAY_SLOTS, 4), new_zeros(job.buckets, 8)
-        job.bucket_groups, job.groups_before = <uint32_t*>bucket_groups.data, <int64_t*>groups_before.data
-        scratch_bytes += job.most_sorted * sizeof(int64_t) + 2 * CACHE_LINE
-    parallel_for(<Task>sort_bucket[rank_t], &job, stop - job.first_sorted, threads, scratch_bytes)
-    if tracking == INVERSE_ONLY:
-        replay_partition(&job, result, first_cursors, pieces.count, threads, _width)
-    return result
-
-
-cdef int replay_partition(
-    Partition* job, OwnedPairs result, cnp.ndarray first_cursors, Py_ssize_t pieces, int threads, rank_t* _width
-) except -1:
-    cdef Py_ssize_t bucket
-    for bucket in range(job.buckets):
-        job.groups_before[bucket], result.groups = result.groups, result.groups + job.groups_before[bucket]
-    memcpy(job.cursors, first_cursors.data, pieces * job.buckets * sizeof(int64_t))
-    result.inverse = new_array(job.total, 8)
-    job.inverse = <int64_t*>result.inverse.data
-    parallel_for(<Task>partition_piece[rank_t], job, pieces, threads, BATCH_BYTES)
-    if not cursors_met(job, <int64_t*>first_cursors.data, pieces):
-        result.inverse.fill(0)
-    return 0
-
-
-cdef int sort_crowded(Pairs home, Py_ssize_t count, int threads, rank_t* _width, int depth) except -1:
-    if next_descent(<rank_t*>home.ranks, 0, count) == count:
-        return 0
-    cdef Order identity = identity_order(sizeof(rank_t))
-    cdef OwnedPairs result = sort_pieces(
-        cut_pieces(piece_of_pairs(home, count, sizeof(rank_t)), threads), &identity,
-        POSITIONS if home.positions else RANKS_ONLY, count, True, threads, _width, depth,
-    )
-    with nogil:
-        copy_pairs(result.pairs, home, count, sizeof(rank_t))
-    return 0
-
-
 cdef cnp.ndarray counts_to_cursors(int64_t* counts, Py_ssize_t pieces, Py_ssize_t buckets):
     """Turns (piece, bucket) counts into where each piece writes, and returns the buckets' bounds."""
     cdef cnp.ndarray bounds = new_array(buckets + 1, 8)
@@ -393,41 +228,10 @@ cdef cnp.ndarray counts_to_cursors(int64_t* counts, Py_ssize_t pieces, Py_ssize_
     return bounds
 
 
-cdef struct SmallSort:
-    Piece piece
-    const Order* order
-    Pairs out
-
-
-cdef void sort_small(const SmallSort* job, Py_ssize_t _task, rank_t* scratch) noexcept nogil:
-    cdef char* free = <char*>scratch
-    cdef Py_ssize_t batch, start = 0, count = job.piece.count
-    cdef Pairs copy = carve_pairs(&free, count, sizeof(rank_t), job.out.positions != NULL)
-    cdef const int64_t* payload
-    read_ranks(&job.piece.items, job.order, 0, count, <rank_t*>copy.ranks)
-    while copy.positions and start < count:
-        batch = min(<Py_ssize_t>BATCH, count - start)
-        payload = read_payload(&job.piece.payload, start, batch, copy.positions + start)
-        memmove(copy.positions + start, payload, batch * sizeof(int64_t))
-        start += batch
-    sort_pairs(<rank_t*>copy.ranks, copy.positions, count, job.out, free, spare_bits_for(sizeof(rank_t)))
-
-
-cdef OwnedPairs sort_flat(
-    const Layout* items, const Order* order, Tracking tracking, int threads, rank_t* _width,
-    const Layout* payload=NULL,
-):
-    """With INVERSE_ONLY, the result has either an inverse or positions."""
-    cdef SmallSort job
-    job.piece, job.order = piece_of_items(items), order
-    if payload:
-        job.piece.payload = payload[0]
-    cdef Py_ssize_t count = job.piece.count
-    cdef bint with_positions = tracking != RANKS_ONLY
-    threads = useful_threads(2.0 * count, threads)
-    if count > FEWEST_PARTITIONED * (1 if with_positions else 2):
-        return sort_pieces(cut_pieces(job.piece, threads), order, tracking, count, True, threads, _width)
-    cdef OwnedPairs result = OwnedPairs(count, sizeof(rank_t), with_positions)
-    job.out = result.pairs
-    parallel_for(<Task>sort_small[rank_t], &job, 1, 1, sort_bytes(count, sizeof(rank_t), with_positions))
-    return result
+cdef inline bint cursors_met(const Partition* job, const int64_t* first, Py_ssize_t pieces) noexcept:
+    """Each piece's cursors must end where the next piece's began, unless the input changed meanwhile."""
+    cdef Py_ssize_t earlier = (pieces - 1) * job.buckets
+    return not (
+        memcmp(job.cursors, first + job.buckets, earlier * sizeof(int64_t))
+        or memcmp(job.cursors + earlier, job.starts + 1, job.buckets * sizeof(int64_t))
+    )

@@ -1,11 +1,5 @@
 # From the marked starts of runs to their values, first indices, counts and inverse.
 
-cdef enum:
-    VALUES = 1
-    INDEX = 2
-    INVERSE = 4
-    COUNTS = 8
-
 cdef struct Outputs:  # those not wanted are NULL
     void* values
     int64_t* index

@@ -25,7 +25,9 @@ cdef inline Piece piece_of_items(const Layout* flat) noexcept nogil:
 
 cdef void draw_share(Sampling* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
     """One draw from each of equal stretches, at a scrambled position so that no period hides."""
-    cdef Py_ssize_t i, at, passed = 0, changes = 0, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef Py_ssize_t i, at, passed = 0, changes = 0, start = share * job.shares.size, stop = share_stop(
+        &job.shares, share
+    )
     cdef double stretch = <double>job.total / job.shares.total
     cdef const Piece* piece = job.pieces
     cdef rank_t* ranks = <rank_t*>job.ranks

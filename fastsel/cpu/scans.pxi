@@ -160,16 +160,15 @@ cdef inline Py_ssize_t append_bit_positions(uint64_t bits, int64_t first, int64_
     # Fixed groups, because the exit of a loop over the bits would be mispredicted on every word.
     cdef Py_ssize_t i, done = 4, count = count_bits(bits)
     cdef int part
-    if count > 20:
+    cdef vec offsets
+    if count > 20:  # then a byte at a time is faster
         done = 0
         for i in range(8):
             for part in range(64 // VEC_BYTES):
-                vec_store(
-                    <char*>(positions + done) + part * VEC_BYTES,
-                    vec_add(vec_load(<char*>BIT_POSITIONS[bits & 255] + part * VEC_BYTES), vec_splat(first + 8 * i, 8), 8),
-                )
+                offsets = vec_load(<char*>BIT_POSITIONS[bits & 255] + part * VEC_BYTES)
+                vec_store(<char*>(positions + done) + part * VEC_BYTES, vec_add(offsets, vec_splat(first, 8), 8))
             done += count_bits(bits & 255)
-            bits >>= 8
+            bits, first = bits >> 8, first + 8
         return count
     for i in range(4):
         positions[i] = first + lowest_bit(bits)

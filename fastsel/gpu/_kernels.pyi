@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from .modules import Module
 
+FEWEST_CHECKED: int
 FEWEST_LOOKED_AT: int
 FEWEST_PAIRED: int
 FEWEST_STAGED_BYTES: int

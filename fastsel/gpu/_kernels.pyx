@@ -20,6 +20,7 @@ from .top_k_plan import plan_top_k
 cnp.import_array()
 
 include "../dimensions.pxi"
+include "../wanted.pxi"
 include "arguments.pxi"
 include "dlpack.pxi"
 include "array.pxi"

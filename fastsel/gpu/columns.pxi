@@ -133,7 +133,9 @@ cdef Survey survey_of(Queue queue, DeviceArray matrix, key) except *:
 def column_ranges(Queue queue, DeviceArray matrix, key, _threads):
     cdef Survey job = survey_of(queue, matrix, key)
     assert 8 * (1 + 3 * job.columns) <= REPORT_BYTES
-    cdef int64_t column, each = min(ceil_div(job.rows, COLUMN_TILE), ceil_div(8 * queue.card.multiprocessors, job.columns))
+    cdef int64_t column, each = min(
+        ceil_div(job.rows, COLUMN_TILE), ceil_div(8 * queue.card.multiprocessors, job.columns)
+    )
     queue.launch(variants.COLUMNS, "measure_columns", job.columns * each, &job)
     cdef const uint64_t* words = queue.wait() + 1
     return [(~words[3 * column], words[3 * column + 1], words[3 * column + 2]) for column in range(job.columns)]

@@ -2,9 +2,10 @@
 
 cdef enum:
     MOST_LEVELS = 8
-    # Sorting fewer keys takes little longer than waiting to hear whether they are in order.
-    FEWEST_CHECKED = 1 << 18
     CHECKED_FIRST = 4096
+
+# Sorting fewer keys takes little longer than waiting to hear whether they are in order.
+FEWEST_CHECKED = 1 << 18
 
 cdef struct Reduce:
     Address values, entries
@@ -43,7 +44,9 @@ def reduce_by_key(Queue queue, list owned_keys, given_key, uint64_t cells, Devic
     memset(&job, 0, sizeof(Reduce))
     job.rows, job.stride, job.part_stride = values.shape[0], values.strides[0], values.strides[values.ndim - 1]
     parts, dtype = values.size // job.rows, keys.dtype
-    job.values, job.columns, job.index_bits = values.pointer, parts // 2 if how.in_pairs else parts, bit_length(job.rows)
+    job.values, job.columns, job.index_bits = values.pointer, parts // 2 if how.in_pairs else parts, bit_length(
+        job.rows
+    )
     cdef Entries made = entries_in_range(&key, key.shift, cells - 1, job.index_bits)
     cdef Marks marks
     if fits_one_block(queue, job.rows, &made):

@@ -1,10 +1,6 @@
 # Launches cuda/kernels/runs.cu: marks where runs begin, and expands the marks.
 
 cdef enum:
-    VALUES = 1
-    INDEX = 2
-    INVERSE = 4
-    COUNTS = 8
     SHARE_TILE = 256  # 32 * IN_FLIGHT
     MOST_SHARE_BLOCKS = 4096
 
@@ -106,7 +102,9 @@ cdef inline DeviceArray allocate_words(Queue queue, int64_t length):
     return queue.allocate(4 * ceil_div(length, 32))
 
 
-cdef Marks new_marks(Queue queue, Source kind, DeviceArray source, DeviceArray words, int64_t length, const Entries* made):
+cdef Marks new_marks(
+    Queue queue, Source kind, DeviceArray source, DeviceArray words, int64_t length, const Entries* made
+):
     """For marks that are in `words` already, unless the caller sets what to mark."""
     cdef Marks marks = Marks.__new__(Marks)
     cdef Runs* job = &marks.job

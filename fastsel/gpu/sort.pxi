@@ -71,7 +71,8 @@ cdef Address sort_rows(Queue queue, Sort job, Address entries, Address spare, in
         return entries
     described = queue.allocate(job.rows * job.leaves * MOST_LEAF_BYTES)
     tables = queue.allocate((job.levels + 1) * cursor_bytes + 8 * job.rows)
-    job.described, job.cursors, job.bounds = described.pointer, tables.pointer, tables.pointer + job.levels * cursor_bytes
+    job.described, job.cursors = described.pointer, tables.pointer
+    job.bounds = job.cursors + job.levels * cursor_bytes
     sample, sampling = queue.allocate(job.rows * samples * entry_bytes), job
     job.sample = sampling.target = sample.pointer
     sampling.span = samples if samples <= capacity else max(2 * variant.threads, min(samples // 128, capacity))
@@ -79,7 +80,9 @@ cdef Address sort_rows(Queue queue, Sort job, Address entries, Address spare, in
     queue.launch(variant, "sample_rows", job.rows * sampling.blocks_per_row, &sampling)
     if samples > capacity:
         sample_spare = queue.allocate(sample.size)
-        job.sample = sort_rows(queue, sort_job(job.rows, samples), sample.pointer, sample_spare.pointer, entry_bytes, width)
+        job.sample = sort_rows(
+            queue, sort_job(job.rows, samples), sample.pointer, sample_spare.pointer, entry_bytes, width
+        )
     job.span = job.leaves
     for _ in range(job.levels):
         job.target, job.span = spare, job.span // job.fan
@@ -114,7 +117,8 @@ cdef int place_groups(
     cdef int64_t windows = ceil_div(pairs.size, capacity)
     plan_levels(&job, max(2, windows), variant.threads)
     cdef DeviceArray tables = queue.allocate(24 * job.leaves + 8)
-    job.sample, job.bounds, job.cursors = tables.pointer, tables.pointer + 8 * job.leaves, tables.pointer + 16 * job.leaves
+    job.sample, job.bounds = tables.pointer, tables.pointer + 8 * job.leaves
+    job.cursors = job.bounds + 8 * job.leaves
     job.oversampling, job.keep, job.packing.index_bits = 1, groups, shift
     job.source, job.span, job.blocks_per_row = pairs.pointer, job.leaves, min(windows, 8 * queue.card.multiprocessors)
     spacing = job

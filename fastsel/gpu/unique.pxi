@@ -18,7 +18,9 @@ cdef enum:
     MOST_FORCED_CELLS = 1 << 20
 
 
-cdef Groups group_by_sorting(Queue queue, DeviceArray source, const Key* key, Entries made, int wanted, bint unrepeated):
+cdef Groups group_by_sorting(
+    Queue queue, DeviceArray source, const Key* key, Entries made, int wanted, bint unrepeated
+):
     if fits_one_block(queue, source.size, &made):
         return group_few(queue, source, &made, wanted)
     if wanted != VALUES or not unrepeated or source.itemsize != made.entry_bytes:
@@ -89,7 +91,9 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
         span = greatest - least
     if span < most_cells:
         return group_by_bitmap(queue, source, &key, wanted, least, span + 1)
-    return group_by_sorting(queue, source, &key, entries_in_range(&key, least, span, index_bits), wanted, look.unrepeated)
+    return group_by_sorting(
+        queue, source, &key, entries_in_range(&key, least, span, index_bits), wanted, look.unrepeated
+    )
 
 
 def unique(Queue queue, DeviceArray source, key, int wanted, uint64_t cells, str regime, _threads):

@@ -69,6 +69,10 @@ cdef inline void insert_line(
         vec_store(guards, vec_load(ranks + last * step))
 
 
+cdef inline bint is_eligible(const Layout* mask, Py_ssize_t at, Py_ssize_t row) noexcept nogil:
+    return mask.data[at * mask.stride + row * mask.inner_stride] != 0
+
+
 cdef void select_in_columns(
     const Order* narrow, const Layout* source, const Layout* mask, Py_ssize_t rows, Py_ssize_t length,
     Py_ssize_t k, const Columns* columns, lane_t* guards, rank_t* gathered,
@@ -105,7 +109,7 @@ cdef void select_in_columns(
                 prefetch(first + rows * row_stride + row * CACHE_LINE)
         if mask.data:
             for row in range(rows):
-                floors[row] = <lane_t>top_rank(width) ^ -<lane_t>(mask.data[at * mask.stride + row * mask.inner_stride] != 0)
+                floors[row] = <lane_t>top_rank(width) ^ -<lane_t>is_eligible(mask, at, row)
         row = 0
         while row < rows:
             items = (line if row < direct else gathered) + row
@@ -139,7 +143,6 @@ cdef inline void fill_vacancies(
     cdef Py_ssize_t row, at, slot, stop
     cdef rank_t top = <rank_t>top_rank(sizeof(rank_t))
     cdef const char* item
-    cdef bint eligible
     if sizeof(rank_t) < sizeof(lane_t) or order.highest < top:
         return
     for row in range(rows):
@@ -151,7 +154,6 @@ cdef inline void fill_vacancies(
             slot += step
         for at in range(length):
             item = source.data + at * source.stride + row * source.inner_stride
-            eligible = mask.data[at * mask.stride + row * mask.inner_stride]
-            if slot < stop and eligible and rank_of(order, (<const rank_t*>item)[0]) == top:
+            if slot < stop and is_eligible(mask, at, row) and rank_of(order, (<const rank_t*>item)[0]) == top:
                 positions[slot] = at
                 slot += step

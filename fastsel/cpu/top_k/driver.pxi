@@ -162,7 +162,8 @@ def top_k(
     memset(&job, 0, sizeof(TopK))
     if mask is not None:
         job.mask = view_layout(view_of(folded_layout(mask, axis, &outer, &inner, 3)))
-    job.values, job.indices = folded_layout(values, axis, &outer, &inner, 1), folded_layout(indices, axis, &outer, &inner, 2)
+    job.values = folded_layout(values, axis, &outer, &inner, 1)
+    job.indices = folded_layout(indices, axis, &outer, &inner, 2)
     job.order, job.k, job.ordered = read_order(key), job.values.length, ordered
     top_k_of_view(
         view_of(folded_layout(source, axis, &outer, &inner, 0)), &job, ALGORITHMS[method], allowed_threads(threads)

@@ -232,7 +232,9 @@ cdef inline void scan_rows(
         job.partial_counts[partial_number(job, outer, inner + row, segment)] = found.count
 
 
-cdef inline Layout tile_layout(const Layout* layout, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t start) noexcept nogil:
+cdef inline Layout tile_layout(
+    const Layout* layout, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t start
+) noexcept nogil:
     cdef Layout tile = layout[0]
     if tile.data:
         tile.data = row_start(layout, outer, inner) + start * tile.stride
@@ -261,11 +263,14 @@ cdef inline void scan_columns(
     const TopK* job, Workspace* space, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t rows, Py_ssize_t segment,
     Py_ssize_t start, Py_ssize_t stop, rank_t* line, lane_t* positions,
 ) noexcept nogil:
-    cdef Layout source = tile_layout(&job.source, outer, inner, start), mask = tile_layout(&job.mask, outer, inner, start)
+    cdef Layout source = tile_layout(&job.source, outer, inner, start)
+    cdef Layout mask = tile_layout(&job.mask, outer, inner, start)
     cdef Py_ssize_t row, number, slot, found, k = job.k
     cdef const lane_t* ranks = <lane_t*>space.columns.ranks
     cdef Pairs partial
-    select_in_columns(&job.order, &source, &mask, rows, stop - start, k, &space.columns, <lane_t*>space.columns.guards, line)
+    select_in_columns(
+        &job.order, &source, &mask, rows, stop - start, k, &space.columns, <lane_t*>space.columns.guards, line
+    )
     if mask.data:
         fill_vacancies(&job.order, &source, &mask, rows, stop - start, k, positions, line)
     if job.partial.ranks == NULL:

@@ -260,7 +260,9 @@ cdef Groups group_by_hashing(
 
     cdef Layout ranks = array_line(partial.values)
     cdef Order identity = identity_order(width)
-    cdef OwnedPairs sorted = sort_flat(&ranks, &identity, RANKS_ONLY if wanted == VALUES else POSITIONS, shares.threads, _width)
+    cdef OwnedPairs sorted = sort_flat(
+        &ranks, &identity, RANKS_ONLY if wanted == VALUES else POSITIONS, shares.threads, _width
+    )
     cdef Groups groups = group_sorted(sorted, mark_sorted(sorted, shares.threads), order, wanted, job.merged_counts)
     if wanted & INDEX:
         take(partial.index, groups.index, groups.index, shares.threads)
