@@ -107,7 +107,7 @@ def top_k(a, k, axis, where, int order, bint ordered, method, threads):
         call.close()
 
 
-def unique(ar, int wanted, bint consecutive, threads):
+def unique(ar, int wanted, bint consecutive, bint ordered, threads):
     """Without an axis, and with equal NaNs."""
     cdef Call call = open_call(ar, threads)
     if call is None:
@@ -121,14 +121,16 @@ def unique(ar, int wanted, bint consecutive, threads):
             return None
         key, is_matrix = (<tuple>element)[0], source.ndim == 2
         if is_matrix:
-            transposed = not (consecutive or wanted & INDEX) and abs(source.strides[0]) < abs(source.strides[1])
+            transposed = ordered and not wanted & INDEX and abs(source.strides[0]) < abs(source.strides[1])
             flat = source = source.transpose((1, 0)) if transposed else source
             if call.device_site is not None:
                 flat = call.device_site.flatten(source)
         if consecutive:
             found = call.backend.runs(flat, False, key, True, False, wanted, threads)
-        else:
+        elif ordered:
             found = call.backend.unique(flat, key, wanted, 0, _groups.REGIME, threads)
+        elif call.device_site is not None or (found := call.backend.unique_as_met(flat, key, wanted)) is None:
+            return None
         if wanted == VALUES:
             return call.give(found[0])
         if is_matrix and wanted & INVERSE:

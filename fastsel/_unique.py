@@ -140,8 +140,8 @@ def _group(
 ) -> Any:
     wanted = VALUES | (INDEX if flags[0] else 0) | (INVERSE if flags[1] else 0) | (COUNTS if flags[2] else 0)
     threads = 0 if threads is None else as_threads(threads)
-    if axis is device is None and equal_nan and find is not _find_as_met:
-        plain = _plain.unique(ar, wanted, find is _find_runs, threads)
+    if axis is device is None and equal_nan:
+        plain = _plain.unique(ar, wanted, find is _find_runs, find is _find_sorted, threads)
         if plain is not None:
             return plain
     if is_lazy(ar) and find is not _find_runs:

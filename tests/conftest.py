@@ -72,7 +72,7 @@ def backend(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
         # These let tests of modest size reach every regime, and both ways of copying.
-        for name, fewest in [("LOOKED_AT", 1 << 16), ("CHECKED", 1 << 16), ("STAGED_BYTES", 1 << 10)]:
+        for name, fewest in [("LOOKED_BYTES", 1 << 18), ("CHECKED", 1 << 16), ("STAGED_BYTES", 1 << 10)]:
             monkeypatch.setattr(f"fastsel.gpu._kernels.FEWEST_{name}", fewest)
         return Backend("cuda")
     for site in (_host.NUMPY, _host.TORCH_HOST):

@@ -140,6 +140,8 @@ def test_short_cuts_agree_with_the_general_steps(convert):
         ("top_k", (matrix, 3), {"axis": 0, "where": mask}),
         ("unique", (columns, False, True, True), {}),
         ("unique", (columns, True, True), {}),
+        ("unique", (columns, True, True, True), {"sorted": False}),
+        ("unique", (columns, False, True), {"sorted": False}),
         ("unique_consecutive", (columns, True, True, True), {}),
         ("flatten_indices", (indices, (5, 5)), {}),
         ("unflatten_indices", (numbers, (2, 3)), {}),

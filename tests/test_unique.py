@@ -76,6 +76,9 @@ def large_inputs(n=150_001):
 def test_large_and_misleading_inputs(backend, regime, name):
     a = dict(large_inputs())[name]
     check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=2 + len(name) % 3)
+    if _groups.REGIME == "auto":
+        check(backend, a, sorted=False)
+        check(backend, a[-100_000:], sorted=False)
 
 
 def uneven_inputs(n):
@@ -98,7 +101,7 @@ def test_sort_of_uneven_values(backend, monkeypatch, n):
 
 def test_leaves_that_outgrow_shared_memory(gpu, monkeypatch):
     monkeypatch.setattr("fastsel.gpu._kernels.LIGHT_LEAF_FILL", 2.5)
-    monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_AT", 1)
+    monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_BYTES", 1)
     for name, a in [*uneven_inputs(45_000), ("distinct", np.random.default_rng(0).standard_normal(45_000))]:
         check(Backend("cuda"), a, SOME_FLAGS[:1] if name == "distinct" else SOME_FLAGS)
 

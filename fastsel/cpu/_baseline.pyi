@@ -33,6 +33,9 @@ def segment_top_k(
 def unique(source: _Array, key: Key, wanted: int, _cells: int, regime: str, threads: int) -> _Groups: ...
 def runs(source: _Array, by_rows: bool, key: Key, changes: bool, nans: bool, wanted: int, threads: int) -> _Groups: ...
 
+# CPU only: in order of first appearance. None if it is better to reorder the sorted groups.
+def unique_as_met(source: _Array, key: Key, wanted: int) -> _Groups | None: ...
+
 # Takes the keys out of their list, to free them early. Returns the distinct keys, and their values or rows.
 def reduce_by_key(
     owned_keys: list[_Array], key: Key, _cells: int, values: _Array, how: Reduction, threads: int

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from .modules import Module
 
 FEWEST_CHECKED: int
-FEWEST_LOOKED_AT: int
+FEWEST_LOOKED_BYTES: int
 FEWEST_PAIRED: int
 FEWEST_STAGED_BYTES: int
 LEAF_FILL: float

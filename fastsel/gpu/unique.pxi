@@ -1,12 +1,16 @@
 # Chooses a regime for unique from a look at the data. A regime that finds the look was wrong gives
 # up, and the next one takes over; the sort always finishes.
 
-# Below this, the launches and the wait of a look cost more than any regime can save.
-FEWEST_LOOKED_AT = 1 << 20
+# A sort of fewer bytes than this takes no longer than a look and a table.
+FEWEST_LOOKED_BYTES = 6 << 20
 
 cdef enum:
-    # A glance settles few values. Telling many apart takes a longer look, with about eight equal pairs.
+    # A glance settles few values. Telling many apart takes a look in which some draws are equal: the more
+    # the longer the input, as a table of the wrong size then costs more.
     GLANCE = 512
+    FEWEST_PAIRS = 8
+    MOST_PAIRS = 48
+    ITEMS_PER_PAIR = 1 << 20
     # A table pays while each value comes up this often, and while most of it stays in the L2 cache.
     FEWEST_REPEATS = 20
     MOST_HASHED = 1_800_000
@@ -59,15 +63,17 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
     cdef bint auto = regime == "auto"
     cdef int index_bits = bit_length(n) if wanted & (INDEX | INVERSE) else 0
     cdef uint64_t least = key.shift if cells else 0, span = cells - 1 if cells else key.highest
-    if regime == "sorting" or (auto and n < FEWEST_LOOKED_AT):
-        return group_by_sorting(queue, source, &key, entries_in_range(&key, least, span, index_bits), wanted, False)
+    cdef Entries made = entries_in_range(&key, least, span, index_bits)
+    if regime == "sorting" or (auto and n * made.entry_bytes < FEWEST_LOOKED_BYTES):
+        return group_by_sorting(queue, source, &key, made, wanted, False)
 
     cdef uint64_t most_cells = min(BITS_PER_ITEM * n, <int64_t>1 << 31) if auto else MOST_FORCED_CELLS
     if wanted & (INDEX | COUNTS):
         most_cells = 0
     if auto and SPARSE_SLOTS < cells <= most_cells:
         return group_by_bitmap(queue, source, &key, wanted, least, cells)
-    cdef int64_t draws = max(<int64_t>GLANCE, <int64_t>sqrt(16 * most_hashed(n)))
+    cdef int64_t pairs = min(max(n // ITEMS_PER_PAIR, <int64_t>FEWEST_PAIRS), <int64_t>MOST_PAIRS)
+    cdef int64_t draws = max(<int64_t>GLANCE, <int64_t>sqrt(2 * pairs * most_hashed(n)))
     cdef Look look = look_at(queue, source, &key, GLANCE if draws > 4 * GLANCE else draws)
     if draws > 4 * GLANCE and look.distinct > 16 * GLANCE and not look.ascending:
         look = look_at(queue, source, &key, draws)
@@ -82,10 +88,7 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
         groups = try_tables(queue, source, &key, wanted, &look, regime)
         if groups is not None:
             return groups
-    cdef bint narrower = (
-        entries_in_range(&key, 0, seen_span, index_bits).entry_bytes
-        < entries_in_range(&key, 0, span, index_bits).entry_bytes
-    )
+    cdef bint narrower = entries_in_range(&key, 0, seen_span, index_bits).entry_bytes < made.entry_bytes
     if not cells and (seen_span < most_cells or narrower):
         least, greatest, _ = column_ranges(queue, source[:, None], given_key, 0)[0]
         span = greatest - least

@@ -45,18 +45,31 @@ cdef inline void admit_only_below(Candidates* found, int64_t rank) noexcept nogi
 cdef void keep_best(Candidates* found, rank_t* ranks) noexcept nogil:
     """Drops all but the best k of more than k candidates, and keeps their order."""
     cdef int64_t* positions = found.held.positions
-    cdef Py_ssize_t i, kept = 0, count = found.count, ties = found.k
+    cdef Py_ssize_t i, slot, listed, start = 0, kept = 0, count = found.count, ties = found.k
+    cdef int64_t[WORD + 8] slots
     pad_ranks(ranks, count)
-    cdef rank_t rank, bound = kth_bound(ranks, count, found.k, 0)
-    cdef bint tied
+    cdef rank_t bound = kth_bound(ranks, count, found.k, 0)
     if bound > found.order.lowest:
         ties -= count_at_most(ranks, count, <rank_t>(bound - 1))
-    for i in range(count):
-        rank = ranks[i]
-        ranks[kept], positions[kept] = rank, positions[i]
-        tied = (rank == bound) & (ties > 0)
-        ties -= tied
-        kept += (rank < bound) | tied
+    cdef int part, width = sizeof(rank_t), lanes = VEC_BYTES // width
+    cdef vec these, limit = vec_splat(bound, width)
+    cdef uint64_t below, tied, surplus
+    while start < count:
+        below = tied = 0
+        for part in range(min(<Py_ssize_t>WORD // lanes, ceil_div(count - start, lanes))):
+            these = vec_load(ranks + start + part * lanes)
+            below |= vec_greater_bits(limit, these, width) << part * lanes
+            tied |= vec_equal_bits(limit, these, width) << part * lanes
+        surplus = tied if count_bits(tied) > ties else 0
+        for i in range(ties if surplus else 0):
+            surplus &= surplus - 1
+        ties -= count_bits(tied ^ surplus)
+        listed = append_bit_positions(below | (tied ^ surplus), start, slots)
+        for i in range(listed):
+            slot = slots[i]
+            ranks[kept + i], positions[kept + i] = ranks[slot], positions[slot]
+        kept += listed
+        start += WORD
     found.count = kept
     admit_only_below(found, bound)
 
@@ -140,7 +153,7 @@ cdef void filter_words(
 
 
 cdef void admit_all(Candidates* found, Chunk* chunk, const rank_t* items) noexcept nogil:
-    """For a full sort: there is room for the whole row."""
+    """There must be room for the whole row."""
     if chunk.eligible:
         found.quota = found.capacity + 1
         filter_words(found, chunk, items, NULL, ceil_div(chunk.count, WORD))

@@ -54,30 +54,35 @@ cdef inline void insert_lanes(
     vec_store(positions, new_position)
 
 
-cdef inline void insert_line(
+cdef inline uint64_t insert_line(
     const VecOrder* order, const rank_t* items, lane_t* guards, lane_t* ranks, lane_t* positions, Py_ssize_t k,
     Py_ssize_t at, bint guarded, bint filling, const lane_t* floors,
 ) noexcept nogil:
-    """Of one vector of rows. A floor at the top rank keeps an item out."""
+    """Of one vector of rows. A floor at the top rank keeps an item out. Returns the lanes that had that rank."""
     cdef int width = sizeof(lane_t), step = VEC_BYTES // width
     cdef vec rank = vec_rank(order, vec_load_high(items, sizeof(rank_t)), width)
     cdef Py_ssize_t last = min(at, k - 1) if filling else k - 1
+    cdef uint64_t at_top = vec_equal_bits(rank, vec_splat(top_rank(width), width), width)
     if floors:
         rank = vec_max(rank, vec_load(floors), width)
     if not guarded or vec_greater_bits(vec_load(guards), rank, width):
         insert_lanes(ranks, positions, last, rank, vec_splat(at, width), filling and at < k)
         vec_store(guards, vec_load(ranks + last * step))
+    return at_top
 
 
 cdef inline bint is_eligible(const Layout* mask, Py_ssize_t at, Py_ssize_t row) noexcept nogil:
     return mask.data[at * mask.stride + row * mask.inner_stride] != 0
 
 
-cdef void select_in_columns(
+cdef bint select_in_columns(
     const Order* narrow, const Layout* source, const Layout* mask, Py_ssize_t rows, Py_ssize_t length,
     Py_ssize_t k, const Columns* columns, lane_t* guards, rank_t* gathered,
 ) noexcept nogil:
-    """The layouts start at the first row's first item. With a mask, vacant entries have position -1."""
+    """The layouts start at the first row's first item.
+
+    With a mask, vacant entries have position -1, and the result says whether any item had their rank.
+    """
     cdef int width = sizeof(lane_t), step = VEC_BYTES // width
     cdef Order wide = widen_order(narrow, widened_bits(sizeof(rank_t)))
     cdef VecOrder order = vec_order(&wide, width)
@@ -94,6 +99,7 @@ cdef void select_in_columns(
     cdef Py_ssize_t ahead = stride * max(<Py_ssize_t>LINES_AHEAD, READ_AHEAD // max(1, llabs(stride)))
     cdef const rank_t* line
     cdef const rank_t* items
+    cdef uint64_t at_top = 0
     memset(gathered, 0, lanes * sizeof(rank_t))
     if mask.data:
         memset(positions, -1, lanes * k * width)
@@ -116,7 +122,7 @@ cdef void select_in_columns(
             if row < direct:
                 prefetch(<const char*>items + ahead)
             if mask.data:
-                insert_line(
+                at_top |= insert_line(
                     &order, items, guards + row, ranks + row * k, positions + row * k, k, at, at >= unguarded, False,
                     floors + row,
                 )
@@ -126,6 +132,7 @@ cdef void select_in_columns(
                     <lane_t*>NULL,
                 )
             row += step
+    return at_top != 0
 
 
 cdef inline Py_ssize_t column_slot(Py_ssize_t row, Py_ssize_t k, int width) noexcept nogil:
@@ -143,8 +150,6 @@ cdef inline void fill_vacancies(
     cdef Py_ssize_t row, at, slot, stop
     cdef rank_t top = <rank_t>top_rank(sizeof(rank_t))
     cdef const char* item
-    if sizeof(rank_t) < sizeof(lane_t) or order.highest < top:
-        return
     for row in range(rows):
         slot = column_slot(row, k, sizeof(lane_t))
         stop = slot + k * step

@@ -9,6 +9,7 @@ cdef struct Plan:
     Algorithm algorithm
     int threads
     bint staged  # chunks are gathered into scratch: the row is strided, or has a mask
+    bint filters  # otherwise a selection has no limit to begin with, and room for the whole row
     bint row_by_row  # all threads share each row and the sort of its result
     Py_ssize_t tile  # neighbouring rows that are read together
     Py_ssize_t segments  # stretches of a row that go to different tasks
@@ -41,7 +42,8 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
         return COLUMNS
     if k == 1 and not masked and n >= WORD:
         return BEST
-    if in_columns and source.inner >= lanes // 2 and n * max(source.width, 4) <= SHORT_ROW_BYTES * (2 + (k >= 8)) // 2:
+    cdef Py_ssize_t short_bytes = SHORT_ROW_BYTES * (2 + (k >= 8) + 2 * masked) // 2
+    if in_columns and source.inner >= lanes // 2 and n * max(source.width, 4) <= short_bytes:
         return COLUMNS
     if n < 2 * k or n <= 16 or (n <= 256 and n < 4 * k):
         return SORT
@@ -96,9 +98,10 @@ cdef Plan plan_top_k(
         plan.segments *= clamp(n // (threads * (4096 * k + (1 << 20))), 1, 4)
     n = ceil_div(n, plan.segments)
 
-    plan.capacity = n if plan.algorithm == SORT else min(n, 2 * k + 256)
+    plan.capacity = n if plan.algorithm == SORT or n <= 3 * k else min(n, 2 * k + 256)
     if plan.algorithm == SELECT and not plan.row_by_row:
         plan_folding(&plan, n, k, source.width)
+    plan.filters = plan.algorithm == SELECT and (plan.lanes or plan.row_by_row or plan.capacity < n)
     plan.chunk = (STAGED_BYTES // plan.tile if plan.staged else CHUNK_BYTES) // source.width
     # The limit is revised after each chunk, at a cost that grows with the lanes.
     plan.chunk = max(plan.chunk, (4 if plan.staged else 64) * plan.lanes)

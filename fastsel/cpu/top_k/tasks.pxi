@@ -209,7 +209,7 @@ cdef inline void scan_rows(
             if plan.staged:
                 chunk.items = staged + row * space.staged_stride
             chunk.eligible = space.staged_flags + row * space.staged_stride if job.mask.data else NULL
-            if plan.algorithm == SELECT:
+            if plan.filters:
                 select_in_chunk(found, &chunk, <const rank_t*>chunk.items, &space.folding)
             elif plan.algorithm == BEST:
                 best_in_chunk(found, &chunk, <const rank_t*>chunk.items)
@@ -248,12 +248,13 @@ cdef inline void write_columns(
     cdef int step = VEC_BYTES // sizeof(lane_t)
     cdef Py_ssize_t row, i, k = job.k
     cdef int64_t position
-    cdef const rank_t* item
+    cdef rank_t item, vacant
     for i in range(k):
         for row in range(rows):
             position = positions[column_slot(row, k, sizeof(lane_t)) + i * step]
-            item = <const rank_t*>(source.data + row * source.inner_stride + position * source.stride)
-            (<rank_t*>(values.data + row * values.inner_stride))[0] = (item if position >= 0 else &filler)[0]
+            vacant = <rank_t>(position >> 63)  # a branch here would be mispredicted
+            item = (<const rank_t*>(source.data + row * source.inner_stride + max(position, 0) * source.stride))[0]
+            (<rank_t*>(values.data + row * values.inner_stride))[0] = (item & ~vacant) | (filler & vacant)
             store_index(indices.data + row * indices.inner_stride, position, indices.width)
         values.data += values.stride
         indices.data += indices.stride
@@ -268,10 +269,8 @@ cdef inline void scan_columns(
     cdef Py_ssize_t row, number, slot, found, k = job.k
     cdef const lane_t* ranks = <lane_t*>space.columns.ranks
     cdef Pairs partial
-    select_in_columns(
-        &job.order, &source, &mask, rows, stop - start, k, &space.columns, <lane_t*>space.columns.guards, line
-    )
-    if mask.data:
+    cdef lane_t* guards = <lane_t*>space.columns.guards
+    if select_in_columns(&job.order, &source, &mask, rows, stop - start, k, &space.columns, guards, line):
         fill_vacancies(&job.order, &source, &mask, rows, stop - start, k, positions, line)
     if job.partial.ranks == NULL:
         write_columns(

@@ -19,6 +19,7 @@ cdef enum:
     FEWEST_REPEATS = 12
     MOST_HASHED = 1 << 20  # values in one share's table
     MOST_FORCED_CELLS = 1 << 24
+    MOST_AS_MET = 1 << 17  # items; beyond, threads gain more than ordering the groups afterwards costs
     FEWEST_WITH_COMMON = 2048  # items, to repay a second look
 
 
@@ -121,6 +122,26 @@ def unique(cnp.ndarray source not None, key, int wanted, _cells, str regime, Py_
     if flat.width == 4:
         return find_groups(&flat, &order, wanted, forced, allowed, <int32_t*>NULL).arrays(source.descr)
     return find_groups(&flat, &order, wanted, forced, allowed, <int64_t*>NULL).arrays(source.descr)
+
+
+cdef Groups find_as_met(const Layout* source, const Order* order, int wanted, rank_t* _width):
+    cdef Py_ssize_t n = flat_size(source)
+    cdef double distinct = n if n < BATCH // 4 else look_at_items(source, order, 1, _width).distinct
+    return group_by_hashing(source, order, distinct, n, wanted, cut_shares(n, 1.0, 1), _width, as_met=True)
+
+
+def unique_as_met(cnp.ndarray source not None, key, int wanted):
+    cdef Layout flat = flat_layout(source)
+    cdef Order order = read_order(key)
+    if flat_size(&flat) > MOST_AS_MET:
+        return None
+    cdef Groups groups = (
+        find_as_met(&flat, &order, wanted, <int8_t*>NULL) if flat.width == 1
+        else find_as_met(&flat, &order, wanted, <int16_t*>NULL) if flat.width == 2
+        else find_as_met(&flat, &order, wanted, <int32_t*>NULL) if flat.width == 4
+        else find_as_met(&flat, &order, wanted, <int64_t*>NULL)
+    )
+    return None if groups is None else groups.arrays(source.descr)
 
 
 def judge_keys(const uint64_t[::1] keys, Py_ssize_t changes, Py_ssize_t n):

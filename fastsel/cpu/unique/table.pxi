@@ -216,9 +216,9 @@ cdef list fill_tables(Hashing* job, double distinct, Py_ssize_t most_distinct, r
 
 cdef Groups group_by_hashing(
     const Layout* source, const Order* order, double distinct, Py_ssize_t most_distinct, int wanted, Shares shares,
-    rank_t* _width,
+    rank_t* _width, bint as_met=False,
 ):
-    """None if the sort will do better."""
+    """None if the sort will do better. One share can leave its groups `as_met`, in order of first appearance."""
     cdef int width = sizeof(rank_t)
     cdef Hashing job
     memset(&job, 0, sizeof(Hashing))
@@ -237,7 +237,7 @@ cdef Groups group_by_hashing(
     cdef Groups seeds
     cdef Layout first_items
     cdef Py_ssize_t seeding = SEEDING_REPEATS * <Py_ssize_t>distinct + 4 * BATCH
-    if wanted == VALUES | INVERSE and 32 * seeding < shares.size and seeding < source.inner:
+    if wanted == VALUES | INVERSE and not as_met and 32 * seeding < shares.size and seeding < source.inner:
         first_items = line_layout(source.data, seeding, source.inner_stride, width)
         seeds = group_by_hashing(&first_items, order, distinct, seeding, VALUES, cut_shares(seeding, 1, 1), _width)
         if seeds is not None:
@@ -257,6 +257,10 @@ cdef Groups group_by_hashing(
     job.merged_ranks, job.merged_firsts, job.merged_counts = partial.out.values, partial.out.index, partial.out.counts
     for_shares(<Task>empty_table[rank_t], &job, &shares)
     del tables
+    if as_met:
+        write_items(order, <rank_t*>partial.out.values, merged)
+        partial.inverse = items.inverse
+        return partial
 
     cdef Layout ranks = array_line(partial.values)
     cdef Order identity = identity_order(width)
