@@ -172,13 +172,13 @@ cdef class UploadSite(DeviceSite):
 
 
 cdef class TorchSite(DeviceSite):
-    cdef object first
+    cdef object first, empty_strided
 
     def __init__(self, tensor, threads):
-        self.first = tensor
-        ordinal = tensor.get_device()
-        # torch.cuda.current_stream builds a Stream object, which takes several microseconds.
-        self.open(ordinal, sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal), 0, threads)
+        # These are the calls that torch.compile's code makes. The public ones take several microseconds more.
+        bindings, ordinal = sys.modules["torch"]._C, tensor.get_device()
+        self.first, self.empty_strided = tensor, bindings._dynamo.guards._empty_strided_cuda
+        self.open(ordinal, bindings._cuda_getCurrentRawStream(ordinal), 0, threads)
 
     def view_plain(self, tensor):
         """None for one that the front must look at."""
@@ -193,11 +193,16 @@ cdef class TorchSite(DeviceSite):
         return self.empty((size,), BYTE)
 
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
+        cdef DeviceArray array = owned(device_array(0, shape, None, dtype, None, self.card.ordinal))
+        strides = tuple([stride // array.itemsize for stride in array.strides])
         try:
-            tensor = self.first.new_empty(shape[0] if len(shape) == 1 else shape, dtype=_torch_dtype(dtype))
+            tensor = self.empty_strided(shape, strides, _torch_dtype(dtype))
+            if not array.size or tensor.get_device() != array.ordinal:  # it knows only the current device
+                tensor = self.first.new_empty(shape, dtype=tensor.dtype)
         except sys.modules["torch"].cuda.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
-        return owned(device_array(tensor.data_ptr(), shape, None, dtype, tensor, self.card.ordinal))
+        array.pointer, array.owner = tensor.data_ptr(), tensor
+        return array
 
     cdef DeviceArray shorten(self, DeviceArray vector, int64_t size):
         vector.owner.resize_(size)

@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from processes import run_python
 
 from fastsel.gpu.modules import cached_image, module
+from fastsel.gpu.top_k_plan import plan_top_k
 
 
 @pytest.fixture
@@ -58,3 +60,12 @@ def test_missing_pycuda_is_explained():
 def test_missing_gpu_is_explained(real_gpu):
     code = "import fastsel; fastsel.top_k([1], 1, device='cuda')"
     assert "needs an NVIDIA GPU and a driver" in run_python(code, CUDA_VISIBLE_DEVICES="").stderr
+
+
+@pytest.mark.parametrize(("n", "k"), [(16_524, 6359), (30_000, 9000), (70_000, 20_000), (1 << 24, 1 << 20)])
+def test_a_guessed_limit_rarely_needs_repair(n, k):
+    """A simulation of the grid's guess: its limit should pass from k items to as many as there is room for."""
+    plan = plan_top_k(1, n, k, 8, False, "grid", 132, 227 << 10, n)
+    draws = np.random.default_rng(0).integers(0, n, (300, plan.module.threads, plan.sample_rounds))
+    passing = np.sort(draws.min(axis=2))[:, plan.sample_rank - 1] + 1
+    assert k <= passing.min() <= passing.max() <= plan.candidate_slots

@@ -99,6 +99,12 @@ def test_sort_of_uneven_values(backend, monkeypatch, n):
         check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=1)
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "f2"])
+def test_narrow_dtypes_of_middling_length(backend, dtype):
+    for distribution in ("bits", "special", "constant"):
+        check(backend, sample(distribution, dtype, 9001), ALL_FLAGS)
+
+
 def test_leaves_that_outgrow_shared_memory(gpu, monkeypatch):
     monkeypatch.setattr("fastsel.gpu._kernels.LIGHT_LEAF_FILL", 2.5)
     monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_BYTES", 1)

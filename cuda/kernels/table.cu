@@ -234,11 +234,20 @@ KERNEL_OF(1536, fill_bitmap, Table) {
     recent[threadIdx.x] = ~0u;
     __syncthreads();
     for_each_tile(p, [&](i64, int, const Key(&keys)[IN_FLIGHT]) {
+        u32 cells[IN_FLIGHT], unseen = 0;
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            const u32 cell = least<u64>(p.offset(keys[i]), p.cells - 1);
-            if (atomicExch(&recent[cell % THREADS], cell) != cell) atomicOr(&p.bitmap[cell / 32], 1u << cell % 32);
+            cells[i] = least<u64>(p.offset(keys[i]), p.cells - 1);
+            unseen |= u32(atomicExch(&recent[cells[i] % THREADS], cells[i]) != cells[i]) << i;
         }
+        // Where some keys repeat, others are likely to be set already, and the L1 cache can tell.
+        if (__any_sync(ALL_LANES, unseen + 1 != 1u << IN_FLIGHT)) {
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++) unseen &= ~((p.bitmap[cells[i] / 32] >> cells[i] % 32 & 1) << i);
+        }
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (unseen >> i & 1) atomicOr(&p.bitmap[cells[i] / 32], 1u << cells[i] % 32);
         return true;
     });
 }

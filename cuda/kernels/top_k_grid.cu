@@ -29,8 +29,9 @@ KERNEL(guess_limit, TopK) {
 __device__ __noinline__ Entry radix_select(const TopK& p, i64 number) {
     const Row row(p, number);
     constexpr int DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS;
-    u64* counts = reinterpret_cast<u64*>(shared<SortSpace>().entries);
-    static_assert(DIGITS * sizeof(u64) <= sizeof(SortSpace::entries));
+    using Count = Unsigned<sizeof(Index)>;  // 64-bit atomics in shared memory are loops
+    Count* counts = reinterpret_cast<Count*>(shared<SortSpace>().entries);
+    static_assert(DIGITS * sizeof(Count) <= sizeof(SortSpace::entries));
     Entry prefix = 0;
     u64 wanted = row.k;
     for (int unknown = 8 * ITEM_BYTES + p.index_bits; unknown > 0;) {
@@ -41,7 +42,8 @@ __device__ __noinline__ Entry radix_select(const TopK& p, i64 number) {
 #pragma unroll 4
         for (i64 index = threadIdx.x; index < row.items.length; index += THREADS) {
             const Entry entry = row.entry_at(index);
-            if (entry != NO_ENTRY && entry - prefix <= span) atomicAdd(&counts[u32((entry - prefix) >> shift)], 1ull);
+            if (entry != NO_ENTRY && entry - prefix <= span)
+                atomicAdd(&counts[u32((entry - prefix) >> shift)], Count(1));
         }
         __syncthreads();
         int digit = 0;

@@ -46,6 +46,7 @@ cdef Look look_at(Queue queue, DeviceArray source, const Key* key, int64_t draws
     look.least, look.greatest, look.distinct, look.ascending, look.unrepeated = cpu.kernels.judge_keys(
         sample[:8 * draws].view(np.uint64), np.count_nonzero(sample[8 * draws:]), source.size
     )
+    look.distinct = min(look.distinct, <double>(look.greatest - look.least) + 1)
     return look
 
 

@@ -1,7 +1,7 @@
 """From a layout and k to a GPU algorithm and its launch shape."""
 
 from functools import lru_cache
-from math import ceil, expm1, sqrt
+from math import ceil, sqrt
 from typing import NamedTuple
 
 from .modules import Module, module
@@ -59,11 +59,12 @@ def filter_module(source: str, threads: int, n: int, width: int) -> Module:
     return module(source, threads, sort_space_bytes(threads, _entry_bytes(n, width)), **_row_constants(n, width))
 
 
-def _sample_rank(expected: float, sigmas: float, threads: int) -> int:
-    """Which of the threads' minima is behind k items, if `expected` of the best k were drawn; 0 if none is."""
-    drawn = expected + sigmas * sqrt(expected) + sigmas * sigmas / 6
+def _sample_rank(share: float, sigmas: float, threads: int, draws_each: int) -> int:
+    """Which of the threads' minima is behind the best `share` of a row; 0 if none is."""
+    draws = threads * draws_each
+    drawn = share * draws + sigmas * sqrt(share * draws) + sigmas * sigmas / 6
     # Some draws meet in one thread and count once.
-    return ceil(-threads * expm1(-drawn / threads)) if drawn <= 1.2 * threads else 0
+    return ceil(threads * (1 - (1 - drawn / draws) ** draws_each)) if drawn <= min(1.2 * threads, 0.9 * draws) else 0
 
 
 def _plan_block(
@@ -77,7 +78,7 @@ def _plan_block(
     plan = Plan("top_k_block", variant, rows)
     for rounds in (1, 2, 4, 8, 16):
         drawn = rounds * threads * 16 // width
-        rank = _sample_rank(k * drawn / shortest, _BLOCK_SIGMAS, threads)
+        rank = _sample_rank(k / shortest, _BLOCK_SIGMAS, threads, drawn // threads)
         if not rank or drawn > shortest or (rounds > 1 and 8 * drawn > n):
             break
         plan = Plan("top_k_block", variant, rows, rounds, rank)
@@ -91,7 +92,7 @@ def _plan_grid(
 ) -> Plan:
     threads = variant.threads
     rounds = max(1, min(32, n // (64 * threads), int(0.6 * shortest / k)))
-    rank = _sample_rank(k * rounds * threads / shortest, _GRID_SIGMAS, threads) if limited else 0
+    rank = _sample_rank(k / shortest, _GRID_SIGMAS, threads, rounds) if limited else 0
     slots = n
     if rank:
         most_minima = rank + _GRID_SIGMAS * sqrt(rank) + _GRID_SIGMAS**2 / 2

@@ -64,7 +64,13 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
     cdef int index_bits = bit_length(n) if wanted & (INDEX | INVERSE) else 0
     cdef uint64_t least = key.shift if cells else 0, span = cells - 1 if cells else key.highest
     cdef Entries made = entries_in_range(&key, least, span, index_bits)
-    if regime == "sorting" or (auto and n * made.entry_bytes < FEWEST_LOOKED_BYTES):
+    cdef bint small = auto and n * made.entry_bytes < FEWEST_LOOKED_BYTES
+    if small and key.width <= 2 and not fits_one_block(queue, n, &made):  # their whole range needs no look
+        if not wanted & (INDEX | COUNTS):
+            return group_by_bitmap(queue, source, &key, wanted, 0, key.highest + 1)
+        if key.width == 1:
+            return group_by_hashing(queue, source, &key, wanted, CACHED_SLOTS, True, 0)
+    if regime == "sorting" or small:
         return group_by_sorting(queue, source, &key, made, wanted, False)
 
     cdef uint64_t most_cells = min(BITS_PER_ITEM * n, <int64_t>1 << 31) if auto else MOST_FORCED_CELLS
