@@ -51,21 +51,36 @@ PRIMITIVE vec vec_xor(vec a, vec b) { return a ^ b; }
 PRIMITIVE vec vec_add(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a + (U)b)) }
 PRIMITIVE vec vec_sub(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a - (U)b)) }
 
-/* All ones in the lanes where a > b. */
-PRIMITIVE vec vec_greater(vec a, vec b, int width) { BY_WIDTH(return (vec)((V)a > (V)b)) }
+/* All ones in the lanes where a > b, and where a == b. */
+PRIMITIVE vec vec_greater(vec a, vec b, int width) {
+#if defined(__SSE2__) && !defined(__SSE4_2__)
+    if (width == 8) { /* the sign of b - a, put right where that overflows; a compiler would go lane by lane */
+        vec difference = vec_sub(b, a, 8);
+        return _mm_shuffle_epi32(_mm_srai_epi32(difference ^ ((a ^ b) & (difference ^ b)), 31), 0xf5);
+    }
+#endif
+    BY_WIDTH(return (vec)((V)a > (V)b))
+}
+PRIMITIVE vec vec_equal(vec a, vec b, int width) {
+#if defined(__SSE2__) && !defined(__SSE4_1__)
+    vec halves = _mm_cmpeq_epi32(a, b);
+    if (width == 8) return halves & _mm_shuffle_epi32(halves, 0xb1);
+#endif
+    BY_WIDTH(return (vec)((V)a == (V)b))
+}
 
 /* One bit for each lane where a > b, and where a == b. */
 #if VEC_BYTES == 64
 /* The empty asm keeps GCC from fusing the comparison with the widening of its mask. Version 12
  * spills the fused form as one byte and reloads eight. */
 #define MASK_OF(Mask, comparison) { Mask m = comparison; __asm__("" : "+k"(m)); return m; }
-#define COMPARE(op, symbol)                                                   \
+#define COMPARE(op, lanes)                                                    \
     if (width == 1) return _mm512_cmp##op##_epi8_mask(a, b);                  \
     if (width == 2) MASK_OF(__mmask32, _mm512_cmp##op##_epi16_mask(a, b))     \
     if (width == 4) MASK_OF(__mmask16, _mm512_cmp##op##_epi32_mask(a, b))     \
     MASK_OF(__mmask8, _mm512_cmp##op##_epi64_mask(a, b))
 #else
-#define COMPARE(op, symbol) BY_WIDTH(return lane_bits((vec)((V)a symbol (V)b), width))
+#define COMPARE(op, lanes) return lane_bits(lanes(a, b, width), width);
 PRIMITIVE uint64_t lane_bits(vec m, int width) {
 #if VEC_BYTES == 32
     return (uint32_t)(width == 1   ? _mm256_movemask_epi8(m)
@@ -84,8 +99,8 @@ PRIMITIVE uint64_t lane_bits(vec m, int width) {
 #endif
 }
 #endif
-PRIMITIVE uint64_t vec_greater_bits(vec a, vec b, int width) { COMPARE(gt, >) }
-PRIMITIVE uint64_t vec_equal_bits(vec a, vec b, int width) { COMPARE(eq, ==) }
+PRIMITIVE uint64_t vec_greater_bits(vec a, vec b, int width) { COMPARE(gt, vec_greater) }
+PRIMITIVE uint64_t vec_equal_bits(vec a, vec b, int width) { COMPARE(eq, vec_equal) }
 
 /* a > b ? yes : no, lane by lane. */
 PRIMITIVE vec vec_where_greater(vec a, vec b, vec yes, vec no, int width) {

@@ -4,6 +4,18 @@ cdef enum:
     BEST_BLOCK_BYTES = 1024
 
 
+cdef inline void best_of_few(Candidates* found, const Chunk* chunk, const rank_t* items) noexcept nogil:
+    cdef rank_t[WORD] ranks
+    cdef Py_ssize_t i, at = 0
+    write_ranks(found.order, items, chunk.count, ranks)
+    cdef rank_t best = ranks[0]
+    for i in range(1, chunk.count):
+        at, best = i if ranks[i] < best else at, min(best, ranks[i])
+    if best <= found.limit:
+        (<rank_t*>found.held.ranks)[0], found.held.positions[0], found.count = best, chunk.first + at, 1
+        admit_only_below(found, best)
+
+
 cdef void best_in_chunk(Candidates* found, Chunk* chunk, const rank_t* items) noexcept nogil:
     """For chunks whose items are all eligible."""
     cdef int width = sizeof(rank_t), step = VEC_BYTES // width
@@ -13,7 +25,7 @@ cdef void best_in_chunk(Candidates* found, Chunk* chunk, const rank_t* items) no
     cdef vec least
     cdef uint64_t bits = 0
     if count < WORD:
-        filter_words(found, chunk, items, NULL, 1)
+        best_of_few(found, chunk, items)
         return
     while start < count and not found.closed:
         at = min(start, count - WORD)  # the last word may overlap the one before

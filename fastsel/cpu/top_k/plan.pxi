@@ -45,6 +45,8 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
     cdef Py_ssize_t short_bytes = SHORT_ROW_BYTES * (2 + (k >= 8) + 2 * masked) // 2
     if in_columns and source.inner >= lanes // 2 and n * max(source.width, 4) <= short_bytes:
         return COLUMNS
+    if k == 1 and not masked:
+        return BEST
     if n < 2 * k or n <= 16 or (n <= 256 and n < 4 * k):
         return SORT
     return SELECT
