@@ -17,6 +17,7 @@ cdef enum:
     FEWEST_BITS = 1 << 16  # in a smaller bitmap, updates wait for each other's words
     # A table pays while each of a share's values comes up this often; half as often if a sort would need positions.
     FEWEST_REPEATS = 12
+    SMALL_TABLE = 2048  # values; up to here, a third as often will do
     MOST_HASHED = 1 << 20  # values in one share's table
     MOST_FORCED_CELLS = 1 << 24
     MOST_AS_MET = 1 << 17  # items; beyond, threads gain more than ordering the groups afterwards costs
@@ -95,7 +96,8 @@ cdef Groups find_groups(
     may_set_aside &= look.common_share > (0.75 if look.distinct < 256 else 0.25)
     if groups is None and (forced == COMMON or may_set_aside):
         return group_around_common(source, order, <rank_t>look.commonest, wanted, threads)
-    cdef Py_ssize_t most_distinct = min(n, shares.size) // (FEWEST_REPEATS // 2 if wanted & INDEX else FEWEST_REPEATS)
+    cdef Py_ssize_t most_distinct = min(n, shares.size) // FEWEST_REPEATS
+    most_distinct = max(most_distinct * (2 if wanted & INDEX else 1), min(3 * most_distinct, <Py_ssize_t>SMALL_TABLE))
     most_distinct = MOST_HASHED if forced else min(most_distinct, <Py_ssize_t>MOST_HASHED)
     cdef double in_share = look.distinct / pow(shares.count, look.growth)
     if groups is None and forced in (ANY_REGIME, HASHING) and in_share <= most_distinct:

@@ -267,6 +267,10 @@ cdef Groups group_by_hashing(
     cdef OwnedPairs sorted = sort_flat(
         &ranks, &identity, RANKS_ONLY if wanted == VALUES else POSITIONS, shares.threads, _width
     )
+    if shares.count == 1 and wanted == VALUES:  # there is nothing to merge
+        write_items(order, <rank_t*>sorted.pairs.ranks, merged)
+        partial.values, partial.out.values = sorted.ranks[:merged], sorted.pairs.ranks
+        return partial
     cdef Groups groups = group_sorted(sorted, mark_sorted(sorted, shares.threads), order, wanted, job.merged_counts)
     if wanted & INDEX:
         take(partial.index, groups.index, groups.index, shares.threads)
