@@ -100,6 +100,9 @@ cdef Groups find_groups(
     most_distinct = max(most_distinct * (2 if wanted & INDEX else 1), min(3 * most_distinct, <Py_ssize_t>SMALL_TABLE))
     most_distinct = MOST_HASHED if forced else min(most_distinct, <Py_ssize_t>MOST_HASHED)
     cdef double in_share = look.distinct / pow(shares.count, look.growth)
+    if shares.count == 2 and most_distinct < in_share <= min(4 * most_distinct, SPARSE_SLOTS // 2):
+        # One table in the L2 cache still beats a sort on two threads.
+        shares, most_distinct = cut_shares(n, 1.0, 1), 4 * most_distinct
     if groups is None and forced in (ANY_REGIME, HASHING) and in_share <= most_distinct:
         # Once begun, a table goes on past that mark, as starting again would cost more.
         groups = group_by_hashing(source, order, in_share, 2 * most_distinct, wanted, shares, _width)
