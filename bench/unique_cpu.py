@@ -45,7 +45,8 @@ def peers(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None = None, ord
     pandas, polars, torch, fastremap = map(installed, ("pandas", "polars", "torch", "fastremap"))
     calls: dict[str, Call] = {"NumPy": lambda: np.unique(a, *flags, axis=axis)}
     if axis is not None:
-        if a.dtype.kind == "i" and (int(a.max()) - int(a.min()) + 1) ** a.shape[1] < 2**62:
+        span = int(a.max()) - int(a.min()) if a.dtype.kind == "i" else None
+        if span is not None and span <= np.iinfo(a.dtype).max and (span + 1) ** a.shape[1] < 2**62:
             calls["ravel"] = lambda: _ravel_rows(a, flags)
         if polars and not any(flags):
             frame = polars.from_numpy(a)
