@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from .gpu._kernels cimport DeviceArray, Queue, device_array
 
@@ -20,6 +21,9 @@ cnp.import_array()
 
 cdef enum:
     LEGACY_DEFAULT_STREAM = 1
+    # Bytes that kernels reach across the bus in less time than a copy takes. An input is read more than once.
+    MOST_MAPPED_INPUT = 1 << 13
+    MOST_MAPPED_RESULT = 1 << 15
 
 cdef cnp.dtype BYTE = np.dtype(np.uint8)
 
@@ -39,12 +43,11 @@ def _torch_dtype(dtype):
     return getattr(sys.modules["torch"], "bfloat16" if dtype == BFLOAT16 else dtype.name)
 
 
-cdef DeviceArray view_tensor(tensor, str name, int ordinal):
-    check_dense_tensor(tensor, name)
+cdef DeviceArray view_tensor(tensor, int ordinal):
     cdef cnp.dtype dtype = _numpy_dtype(tensor.dtype)
     if tensor.is_neg() or (dtype.kind == b"c" and tensor.is_conj()):
         tensor = tensor.resolve_neg().resolve_conj()
-    strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
+    strides = tuple([<int64_t>stride * dtype.itemsize for stride in <tuple>tensor.stride()])
     return device_array(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, ordinal)
 
 
@@ -57,7 +60,7 @@ cdef class Backend:
 
     cdef Queue queue
 
-    def __getattr__(self, name):
+    def __getattribute__(self, name):
         return getattr(_kernels, name).__get__(self.queue)
 
 
@@ -83,7 +86,8 @@ cdef class DeviceSite(Queue):
 
     cdef DeviceArray view_device_array(self, x, str name):
         if is_tensor(x):
-            return view_tensor(x, name, x.get_device())
+            check_dense_tensor(x, name)
+            return view_tensor(x, x.get_device())
         if hasattr(x, "__dlpack__"):
             capsule = x.__dlpack__(stream=self.stream or LEGACY_DEFAULT_STREAM)
             return readable(_kernels.array_from_dlpack(capsule, x.__dlpack_device__()[1]), name)
@@ -158,6 +162,27 @@ cdef class UploadSite(DeviceSite):
         self.host = host
         self.open(driver.current_ordinal() if ordinal is None else ordinal, LEGACY_DEFAULT_STREAM, 0, threads)
 
+    cpdef close(self):
+        try:
+            if self.mapped_bytes:
+                _kernels.synchronize(self.stream)
+        finally:
+            Queue.close(self)
+
+    def place(self, array):
+        if type(array) is DeviceArray or array.nbytes > MOST_MAPPED_INPUT or array.dtype.hasobject:
+            return DeviceSite.place(self, array)
+        cdef cnp.ndarray dense = cnp.PyArray_GETCONTIGUOUS(NUMPY.place(array))
+        cdef DeviceArray placed = self.mapped(array.shape, dense.descr, MOST_MAPPED_INPUT)
+        if placed is None:
+            return DeviceSite.place(self, array)
+        memcpy(<void*>placed.pointer, dense.data, cnp.PyArray_NBYTES(dense))
+        return placed
+
+    cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
+        cdef DeviceArray array = self.mapped(shape, dtype, MOST_MAPPED_RESULT)
+        return self.scratch(shape, dtype) if array is None else array
+
     def view_target(self, x, name):
         return self.host.view_target(x, name)
 
@@ -185,8 +210,8 @@ cdef class TorchSite(DeviceSite):
         if tensor.requires_grad or (tensor is not self.first and tensor.get_device() != self.card.ordinal):
             return None
         try:
-            return view_tensor(tensor, "", self.card.ordinal)
-        except TypeError:
+            return view_tensor(tensor, self.card.ordinal)
+        except (TypeError, RuntimeError):  # NumPy has no such dtype, or it is not dense
             return None
 
     cdef DeviceArray fresh_bytes(self, int64_t size):
@@ -194,7 +219,7 @@ cdef class TorchSite(DeviceSite):
 
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
         cdef DeviceArray array = owned(device_array(0, shape, None, dtype, None, self.card.ordinal))
-        strides = tuple([stride // array.itemsize for stride in array.strides])
+        strides = tuple([<int64_t>stride // array.itemsize for stride in array.strides])
         try:
             tensor = self.empty_strided(shape, strides, _torch_dtype(dtype))
             if not array.size or tensor.get_device() != array.ordinal:  # it knows only the current device

@@ -46,14 +46,14 @@ class Steps:
     def nan_positions(self, array: Any, *, by_rows: bool) -> Any:
         return self.runs(array, INDEX, by_rows=by_rows, changes=False, nans=True).index
 
-    def take(self, array: Any, index: Any, out: Any = None) -> Any:
-        """Items of a vector or rows of a matrix. `out` may be `index`."""
+    def take(self, array: Any, index: Any, out: Any = None, key: Key | None = None) -> Any:
+        """Items of a vector or rows of a matrix. `out` may be `index`. A key makes zeros and NaNs alike."""
         if ELEMENTS[array.dtype] is None and self.site.on_host:
             return array[index]
         if out is None:
             out = self.site.empty((index.size, *array.shape[1:]), array.dtype)
         if out.size:
-            self.backend.take(array, index, out, self.threads)
+            self.backend.take(array, index, out, key, self.threads)
         return out
 
     def numbered(self, out: Any, index: Any, first: int = 0) -> Any:

@@ -43,7 +43,7 @@ class HostSite:
 
     __slots__ = ("backend",)
     on_host = True
-    empty: Any = staticmethod(np.empty)
+    empty: Any = staticmethod(cpu.kernels.empty)
     scratch = empty
 
     def __init__(self) -> None:

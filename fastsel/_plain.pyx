@@ -11,12 +11,16 @@ import sys
 
 from . import _groups
 from ._host import NUMPY
-from ._keys import BOOL, ELEMENTS, INT32, INT64
+from ._keys import BOOL, ELEMENTS, INT64
+from ._packing import key_dtype
 from ._sites import device_module
 
 cnp.import_array()
 
 include "wanted.pxi"
+
+cdef enum:
+    MOST_READ_ACROSS = 1 << 13  # items of a transposed matrix; the front reads more in the order in which they lie
 
 cdef dict modules = sys.modules
 cdef object empty_on_host = NUMPY.empty
@@ -113,18 +117,16 @@ def unique(ar, int wanted, bint consecutive, bint ordered, threads):
     if call is None:
         return None
     cdef tuple found
-    cdef bint transposed = False
     try:
         flat = source = call.view(ar)
         element = element_of(source)
         if element is None or source.ndim not in (1, 2):
             return None
         key, is_matrix = (<tuple>element)[0], source.ndim == 2
-        if is_matrix:
-            transposed = ordered and not wanted & INDEX and abs(source.strides[0]) < abs(source.strides[1])
-            flat = source = source.transpose((1, 0)) if transposed else source
-            if call.device_site is not None:
-                flat = call.device_site.flatten(source)
+        if is_matrix and abs(source.strides[0]) < abs(source.strides[1]) and source.size > MOST_READ_ACROSS:
+            return None
+        if is_matrix and call.device_site is not None:
+            flat = call.device_site.flatten(source)
         if consecutive:
             found = call.backend.runs(flat, False, key, True, False, wanted, threads)
         elif ordered:
@@ -134,8 +136,7 @@ def unique(ar, int wanted, bint consecutive, bint ordered, threads):
         if wanted == VALUES:
             return call.give(found[0])
         if is_matrix and wanted & INVERSE:
-            inverse = found[2].reshape(source.shape)
-            found = found[0], found[1], inverse.transpose((1, 0)) if transposed else inverse, found[3]
+            found = found[0], found[1], found[2].reshape(source.shape), found[3]
         return tuple([call.give(part) for part in found if part is not None])
     finally:
         call.close()
@@ -205,7 +206,7 @@ def coalesce(indices, values, shape, plan_reduction, reduce, threads):
         how = plan_reduction(numbers.dtype, reduce)
         if how.given_dtype is not numbers.dtype:
             return None
-        dtype = INT32 if cells <= <int64_t>1 << 31 else INT64
+        dtype = key_dtype(cells)
         owned_keys = [(NUMPY if call.device_site is None else call.device_site).scratch(numbers.shape, dtype)]
         if call.backend.flatten(columns, shape, owned_keys[0], threads) >= 0:
             return None

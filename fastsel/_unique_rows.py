@@ -62,13 +62,18 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
         pending.appendleft(counting_digit(groups.inverse, groups.index.size))
 
 
+def _with_rows(steps: Steps, matrix: Any, groups: Groups) -> Groups:
+    return Groups(steps.take(matrix, groups.index, key=ascending_key(matrix)), *groups[1:])
+
+
 def _unique_merging_nans(steps: Steps, matrix: Any, wanted: int) -> Groups:
     rows, columns = matrix.shape
+    if columns and (ranks := steps.backend.rank_rows(matrix, ascending_key(matrix), steps.threads)) is not None:
+        return _with_rows(steps, matrix, steps.unique(ranks, wanted & ~VALUES | INDEX, rows))
     digits = _digits(steps, matrix, 0) if columns else []
     cells = prod(digit.radix for digit in digits)
     if len(digits) < columns or cells > MOST_CELLS:
-        groups = _refine(steps, matrix, digits, wanted)
-        return groups._replace(values=steps.take(matrix, groups.index))
+        return _with_rows(steps, matrix, _refine(steps, matrix, digits, wanted))
     groups = steps.unique(pack(steps, digits, cells, rows), wanted, cells)
     values = steps.site.empty((groups.values.size, columns), matrix.dtype)
     targets = [digit._replace(column=values[:, column]) for column, digit in enumerate(digits)]
@@ -88,5 +93,4 @@ def unique_rows(steps: Steps, matrix: Any, wanted: int, split_nans: bool) -> Gro
     numbers = steps.numbered(site.copy_into(site.scratch((rows,), INT64), zeros), nan_rows)
     digits = [counting_digit(merged.inverse, merged.values.shape[0]), counting_digit(numbers, nan_rows.size)]
     keys, cells = order_keys(steps, digits, rows)
-    groups = steps.unique(keys, wanted & ~VALUES | INDEX, cells)
-    return groups._replace(values=steps.take(matrix, groups.index))
+    return _with_rows(steps, matrix, steps.unique(keys, wanted & ~VALUES | INDEX, cells))

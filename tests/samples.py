@@ -7,7 +7,7 @@ INTEGERS = [np.dtype(f"{kind}{width}") for kind in "iu" for width in (1, 2, 4, 8
 FLOATS = [np.dtype(t) for t in (np.float16, np.float32, np.float64, ml_dtypes.bfloat16)]
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS, np.dtype("M8[ns]"), np.dtype("m8[s]")]
 ONE_PER_WIDTH = [np.dtype(t) for t in ("i1", "f2", "f4", "u8")]
-DISTRIBUTIONS = ["random", "sorted", "reversed", "constant", "few", "special", "bits", "walk", "periodic"]
+DISTRIBUTIONS = ["random", "sorted", "reversed", "constant", "few", "special", "bits", "common", "walk", "periodic"]
 
 
 def _random(rng, dtype, size):
@@ -47,6 +47,9 @@ def sample(distribution, dtype, shape, seed=0):
         a = rng.choice(_special(dtype), size)
     elif distribution in ("constant", "few"):
         a = rng.choice(_random(rng, dtype, 1 if distribution == "constant" else 5), size)
+    elif distribution == "common":  # one value fills much of it, and may rank first, last or in between
+        a = _random(rng, dtype, size)
+        a[rng.random(size) < rng.choice([0.4, 0.9, 0.99])] = rng.choice(_special(dtype))
     elif distribution == "walk":
         steps = rng.integers(-3, 4, size).cumsum()
         a = (steps / 8).astype(dtype) if dtype in FLOATS else steps.astype(dtype)

@@ -16,10 +16,11 @@ def each_variant(shared_limit):
     """Each source at each item width, from the plans that use it."""
     for width in (1, 2, 4, 8):
         yield variants.copy_module(width)
-        for rows, n, k in [(999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
+        for rows, n, k in [(999, 20, 9), (999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
             yield top_k_plan.plan_top_k(rows, n, k, width, False, "auto", 132, shared_limit, n).module
         entry_bytes = {1: 4, 2: 8, 4: 8, 8: 16}[width]
-        yield from (variants.sort_module(entry_bytes, width, shared_limit)[0], variants.runs_module(width, entry_bytes))
+        yield variants.sort_module(entry_bytes, width, entry_bytes == 16, shared_limit)[0]
+        yield variants.runs_module(width, entry_bytes)
         yield variants.table_module(width)
     for dtype, reduction, entry_bytes in [("i1", "sum", 8), ("f2", "mean", 16), ("c8", "prod", 8), ("f8", "min", 8)]:
         yield variants.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)

@@ -17,14 +17,19 @@ ORDERS = [("largest", "last"), ("smallest", "last"), ("largest", "largest"), ("s
 
 @pytest.fixture(autouse=True)
 def internal_methods(monkeypatch):
-    extra = ("best", "columns", "thread", "warp", "block", "grid")
+    extra = ("best", "columns", "thread", "warps", "lanes", "warp", "block", "grid")
     monkeypatch.setattr(_top_k, "METHODS", (*_top_k.METHODS, *extra))
 
 
 def methods(backend, n, k, masked=False):
     """Every algorithm of the back end that can serve this call."""
     if backend.device:
-        able = {"thread": k <= 16, "warp": n <= 512, "block": k <= 1024, "grid": True}
+        able = {
+            **dict.fromkeys(["thread", "warps", "lanes"], k <= 16),
+            "warp": n <= 512,
+            "block": k <= 1024,
+            "grid": True,
+        }
     else:
         able = {"heap": True, "best": k == 1 and not masked, "columns": k <= 64}
     return ["auto", "select", "sort", *(name for name, can in able.items() if can)]
@@ -50,7 +55,7 @@ def check(backend, a, k, *, only=None, sorted=True, threads=None, **options):
         reference.assert_same_bits(values, expected[0])
 
 
-@pytest.mark.parametrize("distribution", DISTRIBUTIONS[:7])
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS[:8])
 def test_every_length(backend, distribution):
     rng = np.random.default_rng(1)
     for n in range(1024):
@@ -78,7 +83,7 @@ def test_long_rows(backend, distribution, shape, k):
         check(backend, a, k, mode=mode, nan=nan, threads=1 + i, sorted=i != k % 4)
 
 
-@pytest.mark.parametrize("distribution", ["random", "sorted", "few", "special"])
+@pytest.mark.parametrize("distribution", ["random", "sorted", "few", "special", "common"])
 @pytest.mark.parametrize(
     ("shape", "axis", "k"),
     [
@@ -102,6 +107,15 @@ def test_where(backend, share, shape, k):
         mode, nan = ORDERS[i % 3]
         check(backend, a, k, where=where, mode=mode, nan=nan, threads=1 + i)
         check(backend, a.T, k, where=np.broadcast_to(where, a.shape).T, axis=0, only=["auto"])
+
+
+@pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8"], ids=str)
+def test_rows_that_mostly_tie(backend, dtype):
+    for seed in range(36):
+        n, k = [(110, 14), (700, 3), (9000, 60), (900, 400)][seed % 4]
+        a, (mode, nan) = sample("common", dtype, (5, n), seed), ORDERS[seed % 3]
+        where = sample("random", bool, a.shape, seed) if seed % 5 == 0 else None
+        check(backend, a, k, mode=mode, nan=nan, where=where, sorted=seed % 7 > 0, only=["auto"])
 
 
 def test_leftover_slots_come_last_when_unsorted(backend):
@@ -139,6 +153,14 @@ def test_crowded_ranges_are_sorted_again(backend):
     a = np.concatenate([rng.integers(0, 1 << bits, 90_000) for bits in (1, 18, 40, 62)])
     check(backend, rng.permutation(a), a.size, only=["sort"], threads=3)
     check(backend, rng.permutation(a)[:3000], 3000, only=["sort"])
+
+
+def test_sort_in_several_levels_on_the_gpu(gpu, monkeypatch):
+    monkeypatch.setattr("fastsel.gpu._kernels.MOST_FAN", 3)
+    for distribution, ordered in [("random", True), ("sorted", False), ("few", True)]:
+        a = sample(distribution, "f4", (3, 30_000))
+        where = np.arange(30_000) < np.array([[30_000], [0], [9000]])
+        check(Backend("cuda"), a, 12_000, where=where, sorted=ordered, only=["grid", "sort"])
 
 
 def test_a_sample_that_misses_is_repaired(backend):

@@ -47,7 +47,7 @@ def test_every_flag_dtype_and_regime(backend, regime, dtype):
 def test_every_length(backend):
     rng = np.random.default_rng(2)
     for n in range(1100):
-        a = sample(DISTRIBUTIONS[n % 9], DTYPES[rng.integers(len(DTYPES))], n, seed=n)
+        a = sample(DISTRIBUTIONS[n // 8 % 10], DTYPES[rng.integers(len(DTYPES))], n, seed=n)
         check(backend, a, [ALL_FLAGS[n % 8]], name=["unique", "unique_consecutive"][n % 5 == 0])
 
 
@@ -106,10 +106,22 @@ def test_narrow_dtypes_of_middling_length(backend, dtype):
 
 
 def test_leaves_that_outgrow_shared_memory(gpu, monkeypatch):
-    monkeypatch.setattr("fastsel.gpu._kernels.LIGHT_LEAF_FILL", 2.5)
+    monkeypatch.setattr("fastsel.gpu._kernels.LIGHT_PARTS", (8, 2.5))
     monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_BYTES", 1)
     for name, a in [*uneven_inputs(45_000), ("distinct", np.random.default_rng(0).standard_normal(45_000))]:
         check(Backend("cuda"), a, SOME_FLAGS[:1] if name == "distinct" else SOME_FLAGS)
+
+
+@pytest.mark.parametrize(("fan", "parts"), [(3, (6, 0.22)), (7, (2, 0.5))])
+def test_sort_in_several_levels(gpu, monkeypatch, fan, parts):
+    """In the second case, some parts outgrow a block."""
+    n = 45_000
+    monkeypatch.setattr("fastsel.gpu._kernels.PACKED_PARTS", parts)
+    monkeypatch.setattr("fastsel.gpu._kernels.MOST_FAN", fan)
+    monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_PAIRED", 1)
+    monkeypatch.setattr(_groups, "REGIME", "sorting")
+    for _, a in [*uneven_inputs(n), ("reversed", np.arange(n)[::-1]), ("common", sample("common", "f4", n))]:
+        check(Backend("cuda"), a, SOME_FLAGS[::2])
 
 
 @pytest.mark.parametrize("late", [[], [7], [-(1 << 62), 1 << 62]])
@@ -150,18 +162,26 @@ def test_keys_that_defeat_the_hash(backend, regime):
 
 @pytest.mark.parametrize("name", ["unique", "unique_consecutive"])
 @pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8", "m8[s]", bool], ids=str)
-@pytest.mark.parametrize("columns", [1, 3, 9, 150])
-def test_rows(backend, name, dtype, columns):
+@pytest.mark.parametrize(("rows", "columns"), [(800, 1), (6000, 3), (2000, 9), (800, 150), (400, 3), (100, 40)])
+def test_rows(backend, name, dtype, rows, columns):
+    """Few rows are compared, and more are packed into keys."""
     rng = np.random.default_rng(columns)
     for distribution, equal_nan in [("special", True), ("special", False), ("bits", True), ("walk", True)]:
         pool = sample(distribution, dtype, (60, columns))
         for row in range(1, 60, 2):  # pairs of rows that differ only from some column on
             shared = rng.integers(columns)
             pool[row, :shared] = pool[row - 1, :shared]
-        a = np.repeat(pool[rng.integers(0, 60, 400)], 2, axis=0)
+        a = np.repeat(pool[rng.integers(0, 60, rows // 2)], 2, axis=0)
         check(backend, a, name=name, axis=0, equal_nan=equal_nan)
     check(backend, a.T, name=name, axis=1)
     check(backend, a, axis=0, sorted=False)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(5, 2), (5000, 2), (5000, 70)])
+def test_zeros_and_nans_of_rows_do_not_depend_on_the_size(backend, rows, columns):
+    a = np.resize(np.array([[-0.0], [-np.nan], [0.0], [1e-30]], np.float32), (rows, 1)).repeat(columns, 1)
+    expected = np.array([[0.0], [1e-30], [np.nan]], np.float32).repeat(columns, 1)
+    reference.assert_same_bits(backend.unique(a, axis=0), expected)
 
 
 @pytest.mark.parametrize("dtype", ["i4", "i8", "f4", "f8"])

@@ -16,8 +16,8 @@ def check(name: str, *arguments: Any, method: str | None = None, **options: Any)
     np.testing.assert_equal(ours, function(*arguments, **options))
 
 
-_top_k.METHODS += ("grid",)
-_kernels.FEWEST_PAIRED = 1
+_top_k.METHODS += ("lanes", "grid")
+_kernels.FEWEST_PAIRED, _kernels.MOST_FAN = 1, 5
 rng = np.random.default_rng(0)
 for dtype in ("f4", "i8"):
     a = (1e3 * rng.standard_normal((3, 30_001))).astype(dtype)
@@ -26,19 +26,22 @@ for dtype in ("f4", "i8"):
         check("top_k", a[:, :n], k)
         check("top_k", tied[:, :n], k, where=a[:, :n] % 3 == 0)
     check("top_k", np.sort(a), 900)
+    check("top_k", a, 3, method="lanes")
+    check("top_k", a[:, 1:].reshape(300, -1), 5, axis=0)
     check("top_k", a, 40, method="grid")
     check("top_k", a.T, 9, axis=None)
     check("segment_top_k", a[0], [0, 3, 3, 90, 700, 30_001], 5)
-    for _groups.REGIME in ("in order", "counting", "bitmap", "hashing", "sorting"):
+    for _groups.REGIME in ("in order", "counting", "bitmap", "hashing", "sorting", "common"):
         for data in (a[0], tied[0] // 64, np.sort(a[0])):
             check("unique", data, False, True)
             check("unique", data, True, False, True, sorted=False)
     _groups.REGIME = "auto"
     check("unique", tied[0, :3000], True, True, True)
-    fill, _kernels.LIGHT_LEAF_FILL = _kernels.LIGHT_LEAF_FILL, 2.0  # leaves then outgrow shared memory
+    usual, _kernels.LIGHT_PARTS = _kernels.LIGHT_PARTS, (8, 2.0)  # leaves then outgrow shared memory
     check("unique", a[0], False, False, True)
-    _kernels.LIGHT_LEAF_FILL = fill
-    check("unique", np.tile(a[:, :999] * 1e9, 2), True, axis=1)
+    _kernels.LIGHT_PARTS = usual
+    check("unique", np.tile(a[:, :9999] * 1e9, 2), True, axis=1)
+    check("unique", np.tile(a[:, :99] * 1e9, 2), True, axis=1)
     check("unique_consecutive", tied.T, True, True, True, axis=0)
     check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")
 

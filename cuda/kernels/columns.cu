@@ -62,65 +62,74 @@ struct Digit {  // see Digit in fastsel/_packing.py
 
 struct Digits {
     Column keys;
-    Report bad;  // may be null; the first bad row goes into its first word, inverted, and a flag to the host
+    Report bad;  // word 1 gets the first bad row, inverted; without words no check, and without a host no report yet
     i64 rows, count, resume;
     u64 zero, cells;  // the key of a flat index of zero, and how many follow it
     u64* rest;        // where unpacking leaves the digits that the next launch takes; may be null
     Digit digits[MOST_DIGITS];
 };
 
-DEVICE i64 first_row() { return i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x; }
-
-DEVICE void report(const Digits& p, u32 bad) {
-    if (!bad || !p.bad.words) return;
-    const u64 row = least(first_row() + (__ffs(bad) - 1) * THREADS, p.rows - 1);
-    if (*p.bad.words < ~row && atomicMax(p.bad.words, ~row) == 0) *p.bad.host = 1;
+// Calls `visit(first)` for this thread's first row of each tile. It returns a bit for each of its rows that is bad.
+template <typename Visit> DEVICE void for_each_tile(const Digits& p, Visit visit) {
+    for (i64 first = i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x; first < p.rows;) {
+        const u32 bad = visit(first);
+        if (bad && p.bad.words) {
+            const u64 row = least(first + (__ffs(bad) - 1) * THREADS, p.rows - 1);
+            if (p.bad.words[1] < ~row) atomicMax(&p.bad.words[1], ~row);
+        }
+        first += grid_threads() * IN_FLIGHT;
+    }
+    if (p.bad.host) p.bad.finish(2);
 }
 
 KERNEL_OF(1536, pack_columns, Digits) {
-    u64 keys[IN_FLIGHT] = {}, own[IN_FLIGHT];
-    u32 bad = 0;
-    if (p.resume) p.keys.load_tile(first_row(), p.rows, keys);
-    for (int place = 0; place < p.count; place++) {
-        const Digit& digit = p.digits[place];
-        digit.column.load_keys(first_row(), p.rows, own);
+    for_each_tile(p, [&](i64 first) {
+        u64 keys[IN_FLIGHT] = {}, own[IN_FLIGHT];
+        u32 bad = 0;
+        if (p.resume) p.keys.load_tile(first, p.rows, keys);
+        for (int place = 0; place < p.count; place++) {
+            const Digit& digit = p.digits[place];
+            digit.column.load_keys(first, p.rows, own);
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            const u64 offset = own[i] - digit.least;
-            bad |= u32(offset > digit.span) << i;
-            keys[i] = keys[i] * digit.radix + (offset >> digit.dropped & digit.mask);
+            for (int i = 0; i < IN_FLIGHT; i++) {
+                const u64 offset = own[i] - digit.least;
+                bad |= u32(offset > digit.span) << i;
+                keys[i] = keys[i] * digit.radix + (offset >> digit.dropped & digit.mask);
+            }
         }
-    }
 #pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++)
-        if (first_row() + i * THREADS < p.rows) p.keys.store((first_row() + i * THREADS) * p.keys.stride, keys[i]);
-    report(p, bad);
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (first + i * THREADS < p.rows) p.keys.store((first + i * THREADS) * p.keys.stride, keys[i]);
+        return bad;
+    });
 }
 
-KERNEL(unpack_columns, Digits) {
-    u64 keys[IN_FLIGHT];
-    u32 bad = 0;
-    p.keys.load_keys(first_row(), p.rows, keys);
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) {
-        keys[i] -= p.zero;
-        bad |= u32(keys[i] >= p.cells) << i;
-    }
-    for (int place = p.count - 1; place >= 0; place--) {
-        const Digit& digit = p.digits[place];
+KERNEL_OF(1536, unpack_columns, Digits) {
+    for_each_tile(p, [&](i64 first) {
+        u64 keys[IN_FLIGHT];
+        u32 bad = 0;
+        p.keys.load_keys(first, p.rows, keys);
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
-            const i64 row = first_row() + i * THREADS;
-            const u64 quotient = __umul64hi(2 * keys[i], digit.reciprocal) >> digit.shift;
-            const u64 key = digit.least + ((keys[i] - quotient * digit.radix) << digit.dropped);
-            if (row < p.rows) digit.column.store(row * digit.column.stride, digit.column.item(key));
-            keys[i] = quotient;
+            keys[i] -= p.zero;
+            bad |= u32(keys[i] >= p.cells) << i;
         }
-    }
+        for (int place = p.count - 1; place >= 0; place--) {
+            const Digit& digit = p.digits[place];
 #pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++)
-        if (p.rest && first_row() + i * THREADS < p.rows) p.rest[first_row() + i * THREADS] = keys[i];
-    report(p, bad);
+            for (int i = 0; i < IN_FLIGHT; i++) {
+                const i64 row = first + i * THREADS;
+                const u64 quotient = __umul64hi(2 * keys[i], digit.reciprocal) >> digit.shift;
+                const u64 key = digit.least + ((keys[i] - quotient * digit.radix) << digit.dropped);
+                if (row < p.rows) digit.column.store(row * digit.column.stride, digit.column.item(key));
+                keys[i] = quotient;
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (p.rest && first + i * THREADS < p.rows) p.rest[first + i * THREADS] = keys[i];
+        return bad;
+    });
 }
 
 struct Survey {
@@ -128,6 +137,17 @@ struct Survey {
     i64 rows, columns, column_stride;
     Report report;
     const i64 *index, *inverse;
+    int* ranks;
+
+    // The first column below `stop` in which two rows differ, or `stop`.
+    DEVICE i64 difference(i64 row, i64 other, i64 stop) const {
+        i64 column = row == other ? stop : 0;
+        while (column < stop && key(row, column) == key(other, column)) column++;
+        return column;
+    }
+    DEVICE u64 key(i64 row, i64 column) const {
+        return first.key(first.load(row * first.stride + column * column_stride));
+    }
 };
 
 // For each column: the least key inverted, the greatest, and the bits in which any differs from the first.
@@ -154,15 +174,21 @@ KERNEL(measure_columns, Survey) {
 KERNEL(find_difference, Survey) {
     u64* result = p.report.words + 1;
     for (i64 row = grid_thread(); row < p.rows; row += grid_threads()) {
-        const i64 leader = p.index[p.inverse[row]], stop = p.columns - *static_cast<volatile u64*>(result);
-        for (i64 column = 0; column < stop && leader != row; column++) {
-            auto key_in = [&](i64 at) {
-                return p.first.key(p.first.load(at * p.first.stride + column * p.column_stride));
-            };
-            if (key_in(row) == key_in(leader)) continue;
-            atomicMax(result, u64(p.columns - column));
-            break;
-        }
+        const i64 stop = p.columns - *static_cast<volatile u64*>(result);
+        const i64 column = p.difference(row, p.index[p.inverse[row]], stop);
+        if (column < stop) atomicMax(result, u64(p.columns - column));
     }
     p.report.finish(2);
+}
+
+// For few rows: a block counts those that are below its own.
+KERNEL(rank_rows, Survey) {
+    __shared__ u32 warp_sums[WARPS];
+    u32 lower = 0, total;
+    for (int other = threadIdx.x; other < p.rows; other += THREADS) {
+        const i64 column = p.difference(blockIdx.x, other, p.columns);
+        lower += column < p.columns && p.key(other, column) < p.key(blockIdx.x, column);
+    }
+    block_exclusive_sum(lower, warp_sums, total);
+    if (threadIdx.x == 0) p.ranks[blockIdx.x] = total;
 }

@@ -136,12 +136,13 @@ DEVICE bool is_last_block(u64* arrivals, i64 blocks) {
     return last;
 }
 
-// What a kernel tells the host, which waits for it. Writing to mapped memory saves a fill and a copy.
+// What a kernel tells the host, which polls mapped memory until every word has arrived. That saves a
+// fill and a copy, and is seen sooner than the end of the kernel.
 struct Report {
     u64* words;  // zero before and after each kernel; the first counts the blocks that have finished
-    u64* host;
+    volatile u64* host;
 
-    DEVICE bool is_complete() const { return is_last_block(words, gridDim.x); }
+    DEVICE bool is_complete() const { return gridDim.x == 1 || is_last_block(words, gridDim.x); }
     // For the block that found it complete.
     DEVICE void send(int count) const {
         __syncthreads();

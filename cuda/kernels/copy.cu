@@ -1,11 +1,11 @@
 // Moves items: from any strides into C order, and by arrays of positions.
-#include "common.cuh"
+#include "keys.cuh"
 
 constexpr int MOST_DIMS = 32;
 
 struct Copy {
     const char* source;
-    Unsigned<ITEM_BYTES>* target;
+    Item* target;
     i64 size, ndim;
     i64 shape[MOST_DIMS], strides[MOST_DIMS];
 };
@@ -23,24 +23,25 @@ template <typename Index> DEVICE i64 offset_of(const Copy& p, Index index) {
 KERNEL(copy_to_c_order, Copy) {
     for (i64 i = grid_thread(); i < p.size; i += grid_threads()) {
         const i64 offset = p.size >> 32 ? offset_of(p, u64(i)) : offset_of(p, u32(i));
-        p.target[i] = *reinterpret_cast<const Unsigned<ITEM_BYTES>*>(p.source + offset);
+        p.target[i] = *reinterpret_cast<const Item*>(p.source + offset);
     }
 }
 
 struct Gather {
     const char* source;
     const i64* index;
-    Unsigned<ITEM_BYTES>* target;  // may be `index`
+    Item* target;  // may be `index`
     i64 rows, columns, stride, column_stride, first;
-    i64 last;  // positions that come from an input that was being written to may point anywhere
+    i64 last;     // positions that come from an input that was being written to may point anywhere
+    Order order;  // if it is that of floats, zeros and NaNs come out alike
 };
 
 KERNEL(take_rows, Gather) {
     for (i64 i = grid_thread(); i < p.rows * p.columns; i += grid_threads()) {
         const i64 row = p.columns == 1 ? i : i / p.columns;
-        const char* item =
-            p.source + i64(least<u64>(p.index[row], p.last)) * p.stride + (i - row * p.columns) * p.column_stride;
-        p.target[i] = *reinterpret_cast<const Unsigned<ITEM_BYTES>*>(item);
+        const Item item = *reinterpret_cast<const Item*>(p.source + i64(least<u64>(p.index[row], p.last)) * p.stride +
+                                                         (i - row * p.columns) * p.column_stride);
+        p.target[i] = p.order.sign ? p.order.canonical_item(p.order.key(item)) : item;
     }
 }
 

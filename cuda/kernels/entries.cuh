@@ -14,8 +14,5 @@ struct Packing {
         return index_bits ? offset << index_bits | Entry(position) : offset;
     }
     DEVICE Key key(Entry entry) const { return (Key(entry >> index_bits) << KEY_PADDING) + Key(base); }
-    // Only entries made from items that changed meanwhile can point past `length`.
-    DEVICE i64 position(Entry entry, i64 length) const {
-        return least<i64>(u64(entry) & ((1ull << index_bits) - 1), length - 1);
-    }
+    DEVICE i64 position(Entry entry) const { return u64(entry) & ((1ull << index_bits) - 1); }
 };

@@ -13,13 +13,18 @@ struct Runs {
     Source kind;
     i64 stride, columns, column_stride;
     Packing packing;
-    i64 changes, nans;  // what to mark; with neither, the marks are there and are only counted
-    i64 own_bits;       // values are the items themselves, not those that stand for their keys
-    i64 pair_shift;     // if not zero, `inverse[slot]` gets `position << pair_shift | group` instead
+    i64 changes, nans, uncommon;  // what to mark; with none, the marks are there and are only counted
+    u64 common;                   // the key that `uncommon` passes over, except once in each share
+    i64 own_bits;                 // values are the items themselves, not those that stand for their keys
+    i64 pair_shift;               // if not zero, `inverse[slot]` gets `position << pair_shift | group` instead
     // Outputs; any may be null.
     Item* values;
     i64 *index, *inverse, *counts, *starts;
     u64* word_groups;  // each word of a bitmap, below the number of groups before it
+    // If not null, an inverse is made of these: one for each mark, and one for all unmarked items.
+    const i64* marked_groups;
+    i64* common_group;
+    i64 groups, unmarked;
 
     DEVICE Item item(i64 at, i64 column = 0) const {
         return *reinterpret_cast<const Item*>(source + at * stride + column * column_stride);
@@ -52,6 +57,7 @@ DEVICE u32 mark_column(const Runs& p, i64 first, int count, i64 column, bool& de
     if (p.changes)
         word = vote(keys, before, [&](Key own, Key previous) { return descended |= own < previous, own != previous; });
     if (p.nans) word |= vote(keys, before, [&](Key own, Key) { return own == Key(order.nan); });
+    if (p.uncommon) word = vote(keys, before, [&](Key own, Key) { return own != Key(p.common); });
     return word;
 }
 
@@ -59,8 +65,8 @@ KERNEL(mark_runs, Runs) {
     const i64 stop = p.shares.stop();
     u64 marks = 0;
     i64 last = -1;
-    bool descended = false;
-    const bool marking = p.changes || p.nans;
+    bool descended = false, lacks_common = p.uncommon;
+    const bool marking = p.changes || p.nans || p.uncommon;
     const int step = marking ? TILE : 32 * 32;
     for (i64 first = p.shares.start(); first < stop; first += step) {
         const int count = least<i64>(step, stop - first), own_count = count - 32 * lane();
@@ -70,6 +76,11 @@ KERNEL(mark_runs, Runs) {
         for (i64 column = 0; marking && column < p.columns && __any_sync(ALL_LANES, valid & ~word); column++)
             word |= mark_column(p, first, count, column, descended);
         word &= valid;
+        if (lacks_common) {
+            const u32 unmarked = valid & ~word, lanes = __ballot_sync(ALL_LANES, unmarked);
+            if (lane() == __ffs(lanes) - 1) word |= unmarked & -unmarked;
+            lacks_common = !lanes;
+        }
         if (valid && marking) *own_word = word;
         marks += __popc(word);
         if (word) last = first + 32 * lane() + bit_length(word) - 1;
@@ -103,8 +114,7 @@ DEVICE void write_groups(const Runs& p, i64 first, const u8* offsets, int marks,
                             : Kind == ITEMS        ? order.key(items[i])
                                                    : (Key(at) << KEY_PADDING) + Key(p.packing.base);
             if (p.values) (p.values + group)[mark] = Kind == ITEMS && p.own_bits ? items[i] : order.canonical_item(key);
-            if (p.index)
-                (p.index + group)[mark] = Kind == SORTED_ENTRIES ? p.packing.position(entries[i], p.shares.length) : at;
+            if (p.index) (p.index + group)[mark] = Kind == SORTED_ENTRIES ? p.packing.position(entries[i]) : at;
             if (p.starts) (p.starts + group)[mark] = at;
             if (p.counts && at) (p.counts + group - 1)[mark] = mark ? offsets[mark] - offsets[mark - 1] : at - previous;
         }
@@ -147,8 +157,10 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
                 p.word_groups[first / 32 + i] = u64(group + marks) << 32 | word;
             if (Kind != BITMAP && p.inverse && offset < count) {
                 const i64 own = group + (before + int(marked) - 1);
-                const i64 position = Kind == ITEMS ? first + offset : p.packing.position(entries[i], length);
+                const i64 position = Kind == ITEMS ? first + offset : p.packing.position(entries[i]);
                 if (Kind == SORTED_ENTRIES && p.pair_shift) p.inverse[first + offset] = position << p.pair_shift | own;
+                else if (Kind == ITEMS && p.marked_groups)
+                    p.inverse[position] = *(marked ? p.marked_groups + own : p.common_group);
                 else p.inverse[position] = own;
             }
             marks += __popc(word);
@@ -167,4 +179,12 @@ KERNEL(expand_runs, Runs) {
     if (p.kind == ITEMS) expand<ITEMS>(p);
     else if (p.kind == SORTED_ENTRIES) expand<SORTED_ENTRIES>(p);
     else expand<BITMAP>(p);
+}
+
+// Finds the common key among the `groups` values of the marked items, and counts the unmarked ones towards it.
+KERNEL(restore_common, Runs) {
+    const i64 group = grid_thread();
+    if (group >= p.groups || p.packing.order.key(p.values[group]) != Key(p.common)) return;
+    *p.common_group = group;
+    if (p.counts) p.counts[group] += p.unmarked;
 }

@@ -26,6 +26,7 @@ struct Shares {
         if (lane() == 0) sums[own()] = in_block;
         if (threadIdx.x == 0) block_sums[blockIdx.x] = total;
         if (!report.is_complete()) return;
+        __syncthreads();
         const int each = (gridDim.x + THREADS - 1) / THREADS, first = threadIdx.x * each;
         u64 own_sums[MOST_BLOCKS / THREADS], own_sum = 0;
 #pragma unroll

@@ -30,11 +30,10 @@ DEVICE void fetch_entries(const Sort& p, i64 row, int count, Position position, 
     }
 }
 
-// A sample that fits one block is sorted here. Also clears the cursors of all levels, and the marks.
+// A sample that fits one block is sorted here. Also clears the marks.
 KERNEL_OF(512, sample_rows, Sort) {
-    for (i64 i = grid_thread(); i < p.levels * p.rows * p.leaves; i += grid_threads()) p.cursors[i] = 0;
     for (i64 i = grid_thread(); p.words && 32 * i < p.stride; i += grid_threads()) p.words[i] = 0;
-    const i64 samples = p.leaves * p.oversampling, row = blockIdx.x / u32(p.blocks_per_row);
+    const i64 samples = p.parts * p.oversampling, row = blockIdx.x / u32(p.blocks_per_row);
     const i64 first = blockIdx.x % u32(p.blocks_per_row) * p.span;
     const int count = least(p.span, samples - first);
     const Strata strata(p.length(row), samples);
@@ -55,8 +54,8 @@ KERNEL_OF(512, sort_few, Sort) {
 }
 
 struct Few {
-    Sort sort;   // of one row of items; `target` may take the sorted entries
-    u64* total;  // on the host
+    Sort sort;      // of one row of items; `target` may take the sorted entries
+    Report report;  // of the number of groups
     // Outputs with room for a group for each item; any may be null.
     Item* values;
     i64 *index, *inverse, *counts, *starts;
@@ -82,18 +81,18 @@ KERNEL_OF(512, group_few, Few) {
         block_exclusive_sum<u32>(threadIdx.x < word_count ? __popc(words[threadIdx.x]) : 0, space.warp_sums, groups);
     u16* starts = space.bin_starts;
     if (threadIdx.x < word_count) groups_before[threadIdx.x] = before;
-    if (threadIdx.x == 0) *p.total = groups, starts[groups] = count;
+    if (threadIdx.x == 0) *p.report.host = groups, starts[groups] = count;
     __syncthreads();
 #pragma unroll 4
     for (int slot = threadIdx.x; slot < count; slot += THREADS) {
         const Entry entry = space.entries[slot];
         const u32 marks = words[slot / 32] << (31 - lane()), group = groups_before[slot / 32] + __popc(marks) - 1;
-        if (p.inverse) p.inverse[packing.position(entry, count)] = group;
+        if (p.inverse) p.inverse[packing.position(entry)] = group;
         if (p.sort.target) p.sort.target[slot] = entry;
         if (!(marks >> 31)) continue;
         starts[group] = slot;
         if (p.values) p.values[group] = packing.order.canonical_item(packing.key(entry));
-        if (p.index) p.index[group] = packing.position(entry, count);
+        if (p.index) p.index[group] = packing.position(entry);
     }
     __syncthreads();
     for (u32 group = threadIdx.x; group <= groups; group += THREADS) {

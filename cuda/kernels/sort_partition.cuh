@@ -1,158 +1,175 @@
-// One level of the sample sort: count the parts, place them, and move the entries there.
+// One level of the sample sort. Each tile is ordered by part where it lies, and the next level gathers
+// the parts' runs. That needs no pass to count them first.
 #pragma once
-#include "sort_job.cuh"
+#include "sort_gather.cuh"
 
-constexpr int MOST_FAN = THREADS, GUIDE_BINS = 4 * THREADS;
+constexpr int MOST_FAN = THREADS, GUIDE_BINS = 16 * THREADS, MOST_TILES_PER_BLOCK = 32;
 
 struct PartitionSpace {
     Entry staged[CAPACITY];
     Entry splitters[MOST_FAN];                // the least entry of each part
-    alignas(16) u32 first_parts[GUIDE_BINS];  // where the search begins for an entry in each bin
-    i64 offsets[MOST_FAN];
+    alignas(16) u16 first_parts[GUIDE_BINS];  // where the search begins for an entry in each bin
     u32 counts[MOST_FAN];
     u32 warp_sums[WARPS];
-    u16 staged_parts[CAPACITY];
 };
 
 // Finds parts among a group's splitters. Equal-width bins leave only `depth` steps of a binary search.
 struct Guide {
+    static constexpr u32 SPLIT = 0x8000;  // marks a bin that holds a splitter
     Entry low;
     int shift, depth, last;
 
     DEVICE u32 bin(Entry entry) const { return least<Entry>((greatest(entry, low) - low) >> shift, GUIDE_BINS - 1); }
 
-    DEVICE Guide(const Sort& p, i64 row, i64 leaf) : last(p.fan - 1) {
+    DEVICE void build(const Sort& p, i64 row, i64 first) {
         PartitionSpace& space = shared<PartitionSpace>();
-        uint4& own_bins = reinterpret_cast<uint4*>(space.first_parts)[threadIdx.x];
+        struct alignas(16) Pairs {
+            u32 each[GUIDE_BINS / THREADS / 2];
+        }* pairs = reinterpret_cast<Pairs*>(space.first_parts);
         const int part = threadIdx.x;
-        const Entry splitter = space.splitters[part] = p.splitter(row, leaf + least(part, last) * p.span);
-        own_bins = uint4{0, 0, 0, 0};
+        last = p.fan - 1;
+        const Entry splitter = space.splitters[part] = p.splitter(row, first + least(part, last) * p.span);
+        pairs[part] = {};
         space.counts[part] = 0;
         __syncthreads();
         low = space.splitters[1];
         shift = greatest(0, bit_length(Entry(space.splitters[last] - low)) - bit_length(u32(GUIDE_BINS - 1)));
-        if (part > 0 && part <= last) atomicAdd(&space.first_parts[bin(splitter)], 1u);
+        if (part > 0 && part <= last)
+            atomicAdd(reinterpret_cast<u32*>(pairs) + bin(splitter) / 2, 1u << bin(splitter) % 2 * 16);
         __syncthreads();
-        const uint4 sizes = own_bins;
-        u32 total;
-        const u32 start = block_exclusive_sum(sizes.x + sizes.y + sizes.z + sizes.w, space.warp_sums, total);
-        own_bins = uint4{start, start + sizes.x, start + sizes.x + sizes.y, start + sizes.x + sizes.y + sizes.z};
-        for (depth = 0; __syncthreads_or((sizes.x | sizes.y | sizes.z | sizes.w) >> depth);) depth++;
+        Pairs own = pairs[part];
+        u32 sum = 0, sizes = 0, total;
+#pragma unroll
+        for (u32& pair : own.each) {
+            const u32 first = pair & 0xffff, second = pair >> 16;
+            pair = sum * 0x10001 + (first << 16) + (first ? SPLIT : 0) + (second ? SPLIT << 16 : 0);
+            sum += first + second, sizes |= first | second;
+        }
+        const u32 start = block_exclusive_sum(sum, space.warp_sums, total);
+#pragma unroll
+        for (u32& pair : own.each) pair += start * 0x10001;
+        pairs[part] = own;
+        for (depth = 0; __syncthreads_or(sizes >> depth);) depth++;
     }
 
-    DEVICE void find_parts(const Entry (&own)[SLOTS], int (&parts)[SLOTS]) const {
+    DEVICE void find_parts(const Entry (&own)[SLOTS], u32 (&parts)[SLOTS]) const {
         const PartitionSpace& space = shared<PartitionSpace>();
 #pragma unroll
         for (int i = 0; i < SLOTS; i++) parts[i] = space.first_parts[bin(own[i])];
         for (int step = 1 << depth >> 1; step; step >>= 1) {
 #pragma unroll
             for (int i = 0; i < SLOTS; i++) {
-                const int tried = least(parts[i] + step, last);
-                if (own[i] >= space.splitters[tried]) parts[i] = tried;
+                const u32 tried = least(parts[i] + step, SPLIT + last);
+                if (parts[i] >= SPLIT && own[i] >= space.splitters[tried - SPLIT]) parts[i] = tried;
             }
         }
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++) parts[i] &= SPLIT - 1;
     }
 };
 
-// Calls `visit(cursor, row, count, own, parts)` for each tile in this block's share of its row, and
-// `leave(cursor)` after the last tile of each group. The cursor is that of the part with this thread's number.
-template <typename Visit, typename Leave> DEVICE void for_each_tile(const Sort& p, Visit visit, Leave leave) {
-    const i64 row = blockIdx.x / u32(p.blocks_per_row), length = p.length(row), group_leaves = p.fan * p.span;
-    const i64 share = share_of(length, p.blocks_per_row, CAPACITY);
-    i64 start = blockIdx.x % u32(p.blocks_per_row) * share;
-    const i64 stop = least(start + share, length);
-    if (start >= stop) return;
-    i64 group = 0;
-    for (i64 above = p.leaves / group_leaves; above - group > 1;) {
-        const i64 middle = (group + above) / 2;
-        (p.start(row, middle * group_leaves) <= start ? group : above) = middle;
-    }
-    for (i64 leaf = group * group_leaves; start < stop; leaf += group_leaves) {
-        const i64 piece_stop = least(stop, p.start(row, leaf + group_leaves));
-        if (piece_stop <= start) continue;
-        const Guide guide(p, row, leaf);
-        u64* cursor = p.cursors + row * p.leaves + leaf + threadIdx.x * p.span;
-        for (; start < piece_stop; start += CAPACITY) {
-            const int count = least(i64(CAPACITY), piece_stop - start);
-            Entry own[SLOTS];
-            int parts[SLOTS];
-            p.hold(row, start, count, own);
-            guide.find_parts(own, parts);
-            visit(cursor, row, count, own, parts);
-        }
-        leave(cursor);
-        start = piece_stop;
-    }
-}
-
-KERNEL(count_parts, Sort) {
+// Writes the held entries to `start` in the order of their parts, and notes where each part begins.
+DEVICE void cut_tile(const Sort& p, const Guide& guide, const Entry (&own)[SLOTS], i64 tile, i64 start, int count) {
     PartitionSpace& space = shared<PartitionSpace>();
-    auto count_tile = [&](u64*, i64, int count, const Entry(&)[SLOTS], const int (&parts)[SLOTS]) {
+    u32 parts[SLOTS], total;
+    guide.find_parts(own, parts);
 #pragma unroll
-        for (int i = 0; i < SLOTS; i++)
-            if (i * THREADS + threadIdx.x < count) atomicAdd(&space.counts[parts[i]], 1u);
-    };
-    for_each_tile(p, count_tile, [&](u64* cursor) {
-        __syncthreads();
-        if (const u64 count = space.counts[threadIdx.x]) atomicAdd(cursor, count);
-    });
+    for (int i = 0; i < SLOTS; i++)
+        if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
+    __syncthreads();
+    const u32 cut = space.counts[threadIdx.x] = block_exclusive_sum(space.counts[threadIdx.x], space.warp_sums, total);
+    u16* cuts = p.cuts + tile * (p.fan + 1);
+    if (threadIdx.x < p.fan) cuts[threadIdx.x] = cut;
+    if (threadIdx.x == 0) cuts[p.fan] = total;
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++)
+        if (i * THREADS + threadIdx.x < count)
+            space.staged[space.counts[parts[i] & 0xffff] + (parts[i] >> 16)] = own[i];
+    __syncthreads();
+    space.counts[threadIdx.x] = 0;
+    Entry* target = p.target + start + threadIdx.x;
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++)
+        if (i * THREADS + threadIdx.x < count) target[i * THREADS] = space.staged[i * THREADS + threadIdx.x];
 }
 
-// A block for each group turns its parts' counts into their starts.
-KERNEL(place_parts, Sort) {
-    __shared__ u64 warp_sums[WARPS];
-    const i64 groups = p.leaves / (p.fan * p.span), row = blockIdx.x / groups;
-    const i64 first = blockIdx.x % groups * p.fan * p.span, leaf = first + threadIdx.x * p.span;
-    const bool active = threadIdx.x < p.fan;
-    u64 total;
-    const u64 count = active ? p.cursors[row * p.leaves + leaf] : 0;
-    const i64 start = p.start(row, first) + block_exclusive_sum(count, warp_sums, total);
-    if (!active) return;
-    p.cursors[row * p.leaves + leaf] = start;
-    if (threadIdx.x) p.bounds[row * (p.leaves + 1) + leaf] = start;
-    if (p.span > 1) return;
-    const bool needed = start < p.keep && start + i64(count) > p.skip, last = leaf + 1 == p.leaves;
-    p.described[row * p.leaves + leaf] = {
-        u64(row * p.stride + start),
-        needed ? count : 0,
-        p.splitter(row, leaf),
-        last ? NO_ENTRY : p.splitter(row, leaf + 1) - 1,
-        start == 0 || !p.words || !p.continues_run(leaf),
-        leaf > 0 && !last,
-    };
+// The first level. Its target may be its source.
+KERNEL(cut_rows, Sort) {
+    const i64 row = blockIdx.x / u32(p.blocks_per_row);
+    const Group group = p.row_group(row);
+    u32 tile = blockIdx.x % u32(p.blocks_per_row);
+    if (tile >= group.tiles()) return;
+    Guide guide;
+    guide.build(p, row, 0);
+    for (; tile < group.tiles(); tile += p.blocks_per_row) {
+        const i64 start = i64(tile) * CAPACITY;
+        const int count = least<i64>(CAPACITY, group.count - start);
+        Entry own[SLOTS];
+        p.hold(row, start, count, own);
+        __syncthreads();
+        cut_tile(p, guide, own, group.first_tile + tile, group.start + start, count);
+    }
 }
 
-// Entries are grouped by part in shared memory first, so that global writes are runs.
-KERNEL(scatter_parts, Sort) {
-    PartitionSpace& space = shared<PartitionSpace>();
-    auto scatter_tile = [&](u64* cursor, i64 row, int count, const Entry(&own)[SLOTS], int (&parts)[SLOTS]) {
-#pragma unroll
-        for (int i = 0; i < SLOTS; i++)
-            if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
-        __syncthreads();
-        const u32 size = space.counts[threadIdx.x];
-        const i64 reserved = size ? atomicAdd(cursor, u64(size)) : 0;
-        u32 total;
-        const u32 first = space.counts[threadIdx.x] = block_exclusive_sum(size, space.warp_sums, total);
-        __syncthreads();
-#pragma unroll
-        for (int i = 0; i < SLOTS; i++) {
-            if (i * THREADS + threadIdx.x >= count) continue;
-            const int slot = space.counts[parts[i] & 0xffff] + (parts[i] >> 16);
-            space.staged[slot] = own[i];
-            space.staged_parts[slot] = u16(parts[i]);
+// A block makes one part of the source a group of the next level, and finds the runs that make up its tiles.
+KERNEL(plan_tiles, Sort) {
+    __shared__ u64 warp_sums[2][WARPS];
+    const PartRuns runs = runs_of_part(p, blockIdx.x);
+    const u32 each = (runs.stop + THREADS - 1) / THREADS, first = threadIdx.x * each;
+    u64 own_count = 0, own_before = 0, count, before;
+#pragma unroll 8
+    for (u32 tile = first; tile < first + each; tile++) {
+        const Run run(p, runs, tile);
+        own_count += run.size, own_before += run.from;
+    }
+    u64 slot = block_exclusive_sum(own_count, warp_sums[0], count);
+    block_exclusive_sum(own_before, warp_sums[1], before);
+    const Group group{runs.start + before, count, (runs.start + before) / CAPACITY + blockIdx.x};
+    if (threadIdx.x == 0) p.groups[blockIdx.x] = group;
+    Tile* tiles = p.tiles + group.first_tile;
+    // Only threads whose runs hold the end of a tile, or the start of one, need to read them again.
+    const u64 own_stop = slot + own_count;
+    if (slot % CAPACITY && slot / CAPACITY == own_stop / CAPACITY && own_stop < count) return;
+#pragma unroll 8
+    for (u32 tile = first; tile < first + each; tile++) {
+        const u64 stop = slot + Run(p, runs, tile).size;
+        for (u64 start = slot / CAPACITY * CAPACITY; start < stop && slot < stop; start += CAPACITY) {
+            Tile& made = tiles[start / CAPACITY];
+            const u64 end = least(start + CAPACITY, count);
+            if (end <= stop) made.runs.stop = tile + 1, made.runs.taken = end - slot;
+            if (start < slot) continue;
+            made.runs.start = runs.start, made.runs.cut = runs.cut, made.runs.parts = 1;
+            made.runs.first = tile, made.runs.skipped = start - slot;
+            made.start = group.start + start, made.count = end - start, made.group = blockIdx.x;
         }
-        // The counts are stale if the items are being written to.
-        space.offsets[threadIdx.x] = row * p.stride + least(reserved, p.stride - size) - first;
+        slot = stop;
+    }
+}
+
+// A later level.
+KERNEL(cut_groups, Sort) {
+    __shared__ Gathering gathering;
+    __shared__ Tile tiles[MOST_TILES_PER_BLOCK];
+    const i64 first = blockIdx.x * p.tiles_per_block;
+    const int count = least(p.tiles_per_block, p.tile_count - first);
+    if (int(threadIdx.x) < count) tiles[threadIdx.x] = p.tiles[first + threadIdx.x];
+    Guide guide;
+    u32 group = ~0u;
+    for (int number = 0; number < count; number++) {
+        gathering.clear();
         __syncthreads();
-        space.counts[threadIdx.x] = 0;
-#pragma unroll
-        for (int i = 0; i < SLOTS; i++) {
-            const int slot = i * THREADS + threadIdx.x;
-            if (slot < count)
-                (p.target + space.offsets[space.staged_parts[slot]] + threadIdx.x)[i * THREADS] = space.staged[slot];
+        const Tile& tile = tiles[number];
+        if (tile.count == 0) continue;
+        if (tile.group != group) {
+            group = tile.group;
+            const u32 part = group * u32(p.fan * p.span);
+            guide.build(p, part / u32(p.parts), part % u32(p.parts));
         }
+        if (threadIdx.x < p.listers) list_runs(p, tile.runs, gathering);
         __syncthreads();
-    };
-    for_each_tile(p, scatter_tile, [](u64*) {});
+        Entry own[SLOTS] = {};
+        hold_runs(gathering, tile.count, own);
+        cut_tile(p, guide, own, first + number, tile.start, tile.count);
+    }
 }

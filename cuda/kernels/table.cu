@@ -268,12 +268,25 @@ KERNEL(look_up_in_bitmap, Table) {
     });
 }
 
-// Draws `groups` keys into `index`, one from each equal stretch, and after them whether each differs
-// from the key before it.
+// One block reports how many of `groups` draws differ from the key before them, and then the keys drawn.
 KERNEL(draw_keys, Table) {
-    const i64 draw = grid_thread();
-    if (draw >= p.groups) return;
-    const i64 at = Strata(p.length, p.groups).position(draw);
-    p.index[draw] = p.key_at(at) >> KEY_PADDING;
-    reinterpret_cast<u8*>(p.index + p.groups)[draw] = p.key_at(at) != p.key_at(greatest(at - 1, 0ll));
+    const bool draws = threadIdx.x < p.groups;
+    const i64 at = Strata(p.length, p.groups).position(threadIdx.x);
+    const Key key = p.key_at(at), before = p.key_at(greatest(at - 1, 0ll));
+    if (draws) p.report.host[1 + threadIdx.x] = key >> KEY_PADDING;
+    const int changes = __syncthreads_count(draws && key != before);
+    if (threadIdx.x == 0) p.report.host[0] = changes;
+}
+
+// Reports how many of `groups` draws repeat a key for the first time, for the second, and at all.
+// A slot of `bitmap` is a tag and a count. A key whose slot is taken counts as new, which spoils no estimate.
+KERNEL(count_repeats, Table) {
+    const u64 mixed = mix_bits(p.key_at(Strata(p.length, p.groups).position(grid_thread())));
+    u32 *slot = p.bitmap + 2 * __umulhi(mixed >> 32, p.size), tag = u32(mixed >> 16) | 1, repeats = 0;
+    if (grid_thread() < p.groups && atomicCAS(slot, 0u, tag) == tag) repeats = atomicAdd(slot + 1, 1u) + 1;
+    for (int word = 1; word <= 3; word++) {
+        const u64 found = __syncthreads_count(word == 3 ? repeats > 0 : repeats == u32(word));
+        if (threadIdx.x == 0) atomicAdd(&p.report.words[word], found);
+    }
+    p.report.finish(4);
 }

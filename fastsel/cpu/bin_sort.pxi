@@ -59,12 +59,19 @@ cdef inline void move_group(
         out[held[i]] = words[i]
 
 
+cdef inline uint32_t sum_group(uint32_t* counts, int size, uint32_t total) noexcept nogil:
+    cdef int i
+    for i in range(size):
+        counts[i], total = total, total + counts[i]
+    return total
+
+
 cdef inline uint64_t count_bins(
     const uint16_t* bins, Py_ssize_t count, uint32_t* starts, Py_ssize_t size
 ) noexcept nogil:
     """Finds where each of `size` bins starts, and returns the sum of their squared sizes."""
     cdef Py_ssize_t i, groups = count // GROUP
-    cdef uint32_t held, total = 0
+    cdef uint32_t total = 0
     cdef uint64_t squares = 0
     memset(starts, 0, size * sizeof(uint32_t))
     for i in range(groups):
@@ -73,9 +80,9 @@ cdef inline uint64_t count_bins(
         count_group(bins + i, 1, starts)
     for i in range(size):
         squares += <uint64_t>starts[i] * starts[i]
-    for i in range(size):
-        held, starts[i] = starts[i], total
-        total += held
+    for i in range(size // GROUP):
+        total = sum_group(starts + i * GROUP, GROUP, total)
+    sum_group(starts + size // GROUP * GROUP, size % GROUP, total)
     return squares
 
 

@@ -4,11 +4,29 @@
 ctypedef const uint8_t[:, :, :, :] HostView
 
 
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_New(
-        type kind, int ndim, cnp.npy_intp* shape, int typenum, cnp.npy_intp* strides, void* data,
-        int itemsize, int flags, void* base,
-    )
+cdef extern from "numpy/arrayobject.h":  # these take over a reference to the dtype
+    object PyArray_Empty(int ndim, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
+    object PyArray_View(cnp.ndarray array, cnp.dtype dtype, void* kind)
+
+cdef enum:
+    HUGE_PAGE = 1 << 21
+    FEWEST_ALIGNED_BYTES = 16 * HUGE_PAGE  # an allocator takes these fresh from the system each time
+
+cdef tuple SIGNED = (None, *map(np.dtype, ("i1", "i2", "i4", "i8")))  # by the bit length of the width
+
+
+@cython.final
+@cython.freelist(2)
+cdef class HostBuffer:
+    """Exports an array's bytes, which NumPy cannot do for every dtype."""
+
+    cdef char* data
+    cdef Py_ssize_t[4] shape, strides
+
+    def __getbuffer__(self, Py_buffer* buffer, int _flags):
+        buffer.buf, buffer.obj, buffer.readonly, buffer.format, buffer.itemsize = self.data, self, True, "B", 1
+        buffer.ndim, buffer.shape, buffer.strides, buffer.suboffsets = 4, self.shape, self.strides, NULL
+        buffer.len = self.shape[0] * self.shape[1] * self.shape[2] * self.shape[3]
 
 
 cdef Layout array_layout(cnp.ndarray array, int axis) noexcept:
@@ -30,9 +48,10 @@ cdef HostView host_view(cnp.ndarray array, int axis):
 
 cdef HostView view_of(Layout layout):
     """A read-only view that is valid while the caller keeps the array alive."""
-    cdef cnp.npy_intp[4] shape = [layout.outer, layout.length, layout.inner, layout.width]
-    cdef cnp.npy_intp[4] strides = [layout.outer_stride, layout.stride, layout.inner_stride, 1]
-    return PyArray_New(cnp.ndarray, 4, shape, cnp.NPY_UINT8, strides, layout.data, 0, 0, NULL)
+    cdef HostBuffer buffer = HostBuffer.__new__(HostBuffer)
+    buffer.data, buffer.shape[:] = layout.data, [layout.outer, layout.length, layout.inner, layout.width]
+    buffer.strides[:] = [layout.outer_stride, layout.stride, layout.inner_stride, 1]
+    return buffer
 
 
 cdef inline Layout view_layout(HostView view) noexcept nogil:
@@ -46,13 +65,38 @@ cdef inline char* row_start(const Layout* layout, Py_ssize_t outer, Py_ssize_t i
     return layout.data + outer * layout.outer_stride + inner * layout.inner_stride
 
 
-cdef cnp.ndarray new_array(cnp.npy_intp count, int width):
-    """Uninitialised signed integers, from NumPy, which asks the system for huge pages."""
-    cdef int typenum = (
-        cnp.NPY_INT8 if width == 1 else cnp.NPY_INT16 if width == 2
-        else cnp.NPY_INT32 if width == 4 else cnp.NPY_INT64
-    )
-    return cnp.PyArray_EMPTY(1, &count, typenum, 0)
+cdef cnp.ndarray allocate(int ndim, cnp.npy_intp* shape, cnp.dtype dtype):
+    """From NumPy, which asks the system for huge pages."""
+    cdef double size = dtype.itemsize
+    cdef int dim
+    for dim in range(ndim):
+        size *= shape[dim]
+    if not FEWEST_ALIGNED_BYTES <= size < 1e15 or dtype.hasobject:
+        Py_INCREF(dtype)
+        return PyArray_Empty(ndim, shape, dtype, False)
+    # Unaligned ends would take hundreds of small page faults, each end on one thread.
+    cdef cnp.ndarray memory = np.empty(round_up(<Py_ssize_t>size, HUGE_PAGE) + HUGE_PAGE, np.uint8)
+    return np.ndarray([shape[dim] for dim in range(ndim)], dtype, memory, -<uintptr_t>memory.data % HUGE_PAGE)
+
+
+def empty(tuple shape not None, cnp.dtype dtype not None):
+    cdef cnp.npy_intp[MOST_DIMS] sizes
+    cdef Py_ssize_t dim
+    if len(shape) > MOST_DIMS:
+        raise ValueError(f"the result would have {len(shape)} dimensions, but at most {<int>MOST_DIMS} are supported")
+    for dim in range(len(shape)):
+        sizes[dim] = shape[dim]
+    return allocate(len(shape), sizes, dtype)
+
+
+cdef inline cnp.ndarray new_array(cnp.npy_intp count, int width):
+    """Uninitialised signed integers."""
+    return allocate(1, &count, <cnp.dtype>SIGNED[bit_length(width)])
+
+
+cdef inline as_dtype(cnp.ndarray array, cnp.dtype dtype):
+    Py_INCREF(dtype)
+    return PyArray_View(array, dtype, NULL)
 
 
 cdef inline cnp.ndarray new_zeros(Py_ssize_t count, int width):

@@ -40,10 +40,36 @@ cdef inline const char* flat_address(const Layout* layout, Py_ssize_t at) noexce
     return row_start(layout, line // layout.length, at % layout.inner) + line % layout.length * layout.stride
 
 
+cdef inline void copy_every(int step, const rank_t* source, Py_ssize_t count, rank_t* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = source[i * step]
+
+
+cdef inline void copy_strided(const char* source, Py_ssize_t stride, Py_ssize_t count, rank_t* out) noexcept nogil:
+    cdef Py_ssize_t i, done = 0, width = sizeof(rank_t)
+    # With a constant step, the compiler shuffles whole vectors. These are pairs, points and pixels.
+    if stride == width:
+        memcpy(out, source, count * width)
+    elif stride == 2 * width:
+        copy_every(2, <const rank_t*>source, count, out)
+    elif stride == 3 * width and width < 8:
+        copy_every(3, <const rank_t*>source, count, out)
+    elif stride == 4 * width and width < 8:
+        copy_every(4, <const rank_t*>source, count, out)
+    else:
+        while done + 4 <= count:
+            for i in range(4):
+                out[done + i] = (<const rank_t*>(source + (done + i) * stride))[0]
+            done += 4
+        for i in range(done, count):
+            out[i] = (<const rank_t*>(source + i * stride))[0]
+
+
 cdef const rank_t* read_items(const Layout* layout, Py_ssize_t start, Py_ssize_t count, rank_t* buffer) noexcept nogil:
     """Items `start` to `start + count`: where they lie if they are contiguous, or else copied to `buffer`."""
     cdef const char* source = flat_address(layout, start)
-    cdef Py_ssize_t i, done = 0, stride = layout.inner_stride
+    cdef Py_ssize_t done = 0, stride = layout.inner_stride
     cdef Py_ssize_t left_in_line = layout.inner - (start if start < layout.inner else start % layout.inner)
     if stride == sizeof(rank_t) and count <= left_in_line:
         return <const rank_t*>source
@@ -51,8 +77,7 @@ cdef const rank_t* read_items(const Layout* layout, Py_ssize_t start, Py_ssize_t
     cdef Py_ssize_t outer = line // layout.length, along = line % layout.length
     while True:
         left_in_line = min(left_in_line, count - done)
-        for i in range(left_in_line):
-            buffer[done + i] = (<const rank_t*>(source + i * stride))[0]
+        copy_strided(source, stride, left_in_line, buffer + done)
         done += left_in_line
         if done == count:
             return buffer

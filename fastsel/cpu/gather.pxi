@@ -6,6 +6,7 @@ cdef struct Gather:
     const int64_t* index
     void* out
     int64_t first
+    Order order  # if it is that of floats, zeros and NaNs come out alike
     Shares shares
 
 
@@ -33,18 +34,20 @@ cdef void take_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noex
     cdef const char* row
     if source.inner == 1:
         gather_line(source.data, source.stride, source.length, job.index + start, stop - start, out)
-        return
-    for i in range(start, stop):
+    for i in range(start, stop if source.inner > 1 else start):
         prefetch(clamped_row(source.data, source.stride, last, job.index[min(i + SCATTER_AHEAD, stop - 1)]))
         row = clamped_row(source.data, source.stride, last, job.index[i])
         for column in range(source.inner):
-            out[column] = (<const rank_t*>(row + column * source.inner_stride))[0]
-        out += source.inner
+            out[(i - start) * source.inner + column] = (<const rank_t*>(row + column * source.inner_stride))[0]
+    if job.order.floating:
+        write_ranks(&job.order, out, (stop - start) * source.inner, out)
+        write_items(&job.order, out, (stop - start) * source.inner)
 
 
-def take(cnp.ndarray source not None, const int64_t[::1] index, cnp.ndarray out not None, Py_ssize_t threads):
+def take(cnp.ndarray source not None, cnp.ndarray index not None, cnp.ndarray out not None, key, Py_ssize_t threads):
     cdef Gather job
-    job.source, job.index, job.out = view_layout(host_view(source, 0)), &index[0], out.data
+    job.order = identity_order(8) if key is None else read_order(key)
+    job.source, job.index, job.out = view_layout(host_view(source, 0)), <int64_t*>index.data, out.data
     job.shares = cut_shares(len(index), 1 + job.source.inner, allowed_threads(threads))
     for_shares(
         by_width(job.source.width, <void*>take_share[int8_t], <void*>take_share[int16_t], <void*>take_share[int32_t],

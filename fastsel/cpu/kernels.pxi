@@ -1,7 +1,9 @@
 # The whole CPU back end. Each of _baseline, _avx2 and _avx512 includes it under its own flags.
 
+cimport cython
 cimport numpy as cnp
-from libc.math cimport pow, sqrt
+from cpython.ref cimport Py_INCREF
+from libc.math cimport cbrt, pow, sqrt
 from libc.stdint cimport (
     INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
@@ -38,6 +40,7 @@ include "marks.pxi"
 include "runs.pxi"
 include "gather.pxi"
 include "survey.pxi"
+include "few_rows.pxi"
 include "packing.pxi"
 
 include "top_k/candidates.pxi"
@@ -46,6 +49,7 @@ include "top_k/heap.pxi"
 include "top_k/best.pxi"
 include "top_k/columns.pxi"
 include "top_k/plan.pxi"
+include "top_k/results.pxi"
 include "top_k/tasks.pxi"
 include "top_k/driver.pxi"
 include "top_k/segments.pxi"

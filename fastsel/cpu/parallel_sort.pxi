@@ -20,19 +20,23 @@ cdef class Pieces:
         self.storage = new_array(most * sizeof(Piece), 1)
         self.each = <Piece*>self.storage.data
 
-    cdef void add(self, Piece piece) noexcept:
-        self.each[self.count] = piece
-        self.count += 1
-        self.total += piece.count
+    cdef void add(self, Piece whole, Py_ssize_t parts) noexcept:
+        cdef Py_ssize_t part, total = whole.count
+        for part in range(parts):
+            whole.start = share_start(total, part, parts)
+            whole.count = share_start(total, part + 1, parts) - whole.start
+            self.each[self.count + part] = whole
+        self.count += parts
+        self.total += total
+
+
+cdef inline Py_ssize_t pieces_for(Py_ssize_t total, int threads) noexcept:
+    return clamp(total // BUCKET_ITEMS, 1, threads * PIECES_PER_THREAD)
 
 
 cdef Pieces cut_pieces(Piece whole, int threads):
-    cdef Py_ssize_t part, total = whole.count, parts = clamp(total // BUCKET_ITEMS, 1, threads * PIECES_PER_THREAD)
-    cdef Pieces pieces = Pieces(parts)
-    for part in range(parts):
-        whole.start = share_start(total, part, parts)
-        whole.count = share_start(total, part + 1, parts) - whole.start
-        pieces.add(whole)
+    cdef Pieces pieces = Pieces(pieces_for(whole.count, threads))
+    pieces.add(whole, pieces_for(whole.count, threads))
     return pieces
 
 
@@ -99,7 +103,7 @@ cdef OwnedPairs sort_pieces(
 
     cdef cnp.ndarray cursors = new_zeros(pieces.count * job.buckets, 8)
     job.cursors = <int64_t*>cursors.data
-    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
+    pass_over_pieces(&job, pieces.count, threads, _width)
     cdef cnp.ndarray starts = counts_to_cursors(job.cursors, pieces.count, job.buckets)
     cdef cnp.ndarray first_cursors = cnp.PyArray_Copy(cursors)
     job.starts = <int64_t*>starts.data
@@ -112,7 +116,7 @@ cdef OwnedPairs sort_pieces(
 
     cdef OwnedPairs result = OwnedPairs(job.total, width, tracking == POSITIONS, STRAY_SLOTS)
     job.out = result.pairs
-    parallel_for(<Task>partition_piece[rank_t], &job, pieces.count, threads, BATCH_BYTES)
+    pass_over_pieces(&job, pieces.count, threads, _width)
     if tracking == POSITIONS and not cursors_met(&job, <int64_t*>first_cursors.data, pieces.count):
         result.positions.fill(0)  # unwritten slots could point anywhere
 
@@ -144,7 +148,7 @@ cdef int replay_partition(
     memcpy(job.cursors, first_cursors.data, pieces * job.buckets * sizeof(int64_t))
     result.inverse = new_array(job.total, 8)
     job.inverse = <int64_t*>result.inverse.data
-    parallel_for(<Task>partition_piece[rank_t], job, pieces, threads, BATCH_BYTES)
+    pass_over_pieces(job, pieces, threads, _width)
     if not cursors_met(job, <int64_t*>first_cursors.data, pieces):
         result.inverse.fill(0)
     return 0
@@ -183,6 +187,16 @@ cdef void sort_small(const SmallSort* job, Py_ssize_t _task, rank_t* scratch) no
     sort_pairs(<rank_t*>copy.ranks, copy.positions, count, job.out, free, spare_bits_for(sizeof(rank_t)))
 
 
+cdef inline bint partition_pays(Py_ssize_t count, int width, Tracking tracking) noexcept:
+    # NumPy's sort of narrow ranks with AVX-512 is so fast that a partition pays only to share it.
+    return count > FEWEST_PARTITIONED * (1 if tracking != RANKS_ONLY else 8 if VEC_BYTES == 64 and width <= 4 else 2)
+
+
+cdef inline double sort_nanoseconds(Py_ssize_t count, int width, Tracking tracking, int threads) noexcept:
+    cdef double each = (1.4 if tracking != RANKS_ONLY else 1 if width == 8 else 0.8) * count
+    return 9 * each / useful_threads(2.0 * count, threads) if partition_pays(count, width, tracking) else 6.5 * each
+
+
 cdef OwnedPairs sort_flat(
     const Layout* items, const Order* order, Tracking tracking, int threads, rank_t* _width,
     const Layout* payload=NULL,
@@ -195,8 +209,7 @@ cdef OwnedPairs sort_flat(
     cdef Py_ssize_t count = job.piece.count
     cdef bint with_positions = tracking != RANKS_ONLY
     threads = useful_threads(2.0 * count, threads)
-    # NumPy's sort of narrow ranks with AVX-512 is so fast that a partition pays only to share it.
-    if count > FEWEST_PARTITIONED * (1 if with_positions else 8 if VEC_BYTES == 64 and sizeof(rank_t) <= 4 else 2):
+    if partition_pays(count, sizeof(rank_t), tracking):
         return sort_pieces(cut_pieces(job.piece, threads), order, tracking, count, True, threads, _width)
     cdef OwnedPairs result = OwnedPairs(count, sizeof(rank_t), with_positions)
     job.out = result.pairs

@@ -35,22 +35,38 @@ cdef inline uint16_t logarithmic_bin(uint64_t offset) noexcept nogil:
     return (dropped << 8) + (offset >> dropped)
 
 
+cdef inline int64_t first_edge(const Partition* job, int width) noexcept nogil:
+    return max(job.least >> job.bin_shift, -top_rank(width)) - 1
+
+
+cdef inline int64_t last_edge(const Partition* job, int width) noexcept nogil:
+    return min(job.greatest >> job.bin_shift, top_rank(width) - 1) + 1
+
+
 cdef void find_bins(const Partition* job, const rank_t* ranks, Py_ssize_t count, uint16_t* bins) noexcept nogil:
     cdef rank_t least = <rank_t>job.least, greatest = <rank_t>job.greatest
     cdef int shift = job.bin_shift
     cdef Py_ssize_t i
-    if shift >= 0:
-        for i in range(count):
-            bins[i] = (
-                <uint16_t>rank_offset(min(max(ranks[i], least), greatest), least, shift)
-                + (ranks[i] >= least) + (ranks[i] > greatest)
-            )
-    else:
+    if shift < 0:
         for i in range(count):
             bins[i] = (
                 logarithmic_bin(rank_offset(min(max(ranks[i], least), greatest), least, 0))
                 + (ranks[i] >= least) + (ranks[i] > greatest)
             )
+        return
+    least, greatest = <rank_t>first_edge(job, sizeof(rank_t)), <rank_t>last_edge(job, sizeof(rank_t))
+    cdef int32_t half, low = <int32_t>least, high = <int32_t>greatest
+    cdef rank_t leading
+    if rank_t is int64_t and shift > 32:  # the high halves are enough, and twice as many fit a vector
+        for i in range(count):
+            half = <int32_t>(<uint64_t>ranks[i] >> 32) >> (shift - 32)
+            half = max(half, low)
+            bins[i] = <uint16_t>(min(half, high) - low)
+    else:
+        for i in range(count):
+            leading = ranks[i] >> shift
+            leading = max(leading, least)
+            bins[i] = <uint16_t>(min(leading, greatest) - least)
 
 
 cdef inline void widen_payload(
@@ -139,7 +155,10 @@ cdef inline bint has_room(const Partition* job, const int64_t* cursors, Py_ssize
 cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer) noexcept nogil:
     """Counts a piece's items by bucket; once `out` exists, moves them; and once `inverse` does, replays that."""
     cdef Piece piece = job.pieces[task]
-    cdef int64_t* cursors = job.cursors + task * job.buckets
+    # A copy, because neighbouring pieces' cursors share cache lines.
+    cdef int64_t* cursors = <int64_t*>memcpy(
+        <char*>buffer + BATCH_BYTES, job.cursors + task * job.buckets, job.buckets * sizeof(int64_t)
+    )
     cdef const rank_t* ranks
     cdef const int64_t* payload
     cdef uint16_t[BATCH] bins
@@ -148,7 +167,7 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer)
     while start < stop:
         # The counts are stale if the input is being written to. Then cursors run on, but only into the stray slots.
         if (start - piece.start) % STRAY_SLOTS == 0 and not has_room(job, cursors, STRAY_SLOTS):
-            return
+            break
         count = min(<Py_ssize_t>BATCH, stop - start)
         ranks = view_ranks(&piece.items, &job.order, start, count, buffer)
         find_bins(job, ranks, count, bins)
@@ -163,12 +182,19 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer)
         else:
             pass_batch(job, COUNTING_PASS, count, bins, cursors, ranks, NULL, NULL, &turn)
         start += count
+    memcpy(job.cursors + task * job.buckets, cursors, job.buckets * sizeof(int64_t))
+
+
+cdef inline int pass_over_pieces(Partition* job, Py_ssize_t pieces, int threads, rank_t* _width) except -1:
+    return parallel_for(<Task>partition_piece[rank_t], job, pieces, threads, BATCH_BYTES + 8 * job.buckets)
 
 
 cdef cnp.ndarray count_sample(const Partition* job, const rank_t* ranks, Py_ssize_t samples, uint16_t* bins):
-    cdef uint64_t span = <uint64_t>job.greatest - <uint64_t>job.least
-    cdef Py_ssize_t inner_bins = 1 + (logarithmic_bin(span) if job.bin_shift < 0 else span >> job.bin_shift)
-    cdef cnp.ndarray table = np.zeros(inner_bins + 2, np.uint16)
+    cdef Py_ssize_t last_bin = (
+        logarithmic_bin(<uint64_t>job.greatest - <uint64_t>job.least) + 2 if job.bin_shift < 0
+        else last_edge(job, sizeof(rank_t)) - first_edge(job, sizeof(rank_t))
+    )
+    cdef cnp.ndarray table = new_zeros(last_bin + 1, 2)
     cdef Py_ssize_t i
     find_bins(job, ranks, samples, bins)
     for i in range(samples):
@@ -192,7 +218,7 @@ cdef cnp.ndarray map_bins(Partition* job, int threads, rank_t* _width):
     cdef cnp.ndarray table = count_sample(job, ranks, samples, bins), other
     cdef int even_shift = job.bin_shift
     # A long tail crowds the first bins, however often they are split again.
-    if even_shift and table[1] > samples // 16:
+    if even_shift and (<uint16_t*>table.data)[1] + (<uint16_t*>table.data)[2] > samples // 8:
         job.bin_shift = -1
         other = count_sample(job, ranks, samples, bins)
         table, job.bin_shift = (other, -1) if other.max() < table.max() // 2 else (table, even_shift)
@@ -207,7 +233,7 @@ cdef cnp.ndarray map_bins(Partition* job, int threads, rank_t* _width):
             held = 0
         held += in_bin
         bucket_of_bin[i] = job.buckets
-    bucket_of_bin[last_bin] = job.buckets + 1
+    bucket_of_bin[0], bucket_of_bin[last_bin] = 0, job.buckets + 1
     job.buckets += 2
     job.bucket_of_bin = bucket_of_bin
     return table

@@ -118,6 +118,28 @@ cdef inline Py_ssize_t chunk_lead(const Reducing* job, Py_ssize_t chunk) noexcep
     return stop
 
 
+cdef inline Py_ssize_t total_long_runs(
+    const Reducing* job, Py_ssize_t start, Py_ssize_t rows, const number_t* tile, number_t* totals, int64_t* starts
+) noexcept nogil:
+    """As `total_runs`, for one column in which a mispredicted branch for each run costs little."""
+    cdef uint64_t marks = job.words[start // WORD] >> start % WORD & low_bits(rows)
+    cdef Py_ssize_t i, stop, run = 0, at = 0
+    cdef number_t total = totals[0]
+    while True:
+        stop = lowest_bit(marks) if marks else rows
+        if job.reduction <= MEAN and job.given.kind != b"m":
+            for i in range(at, stop):
+                total = combine(SUM, 0, total, tile[i])
+        else:
+            for i in range(at, stop):
+                total = combine(job.reduction, job.given.kind, total, tile[i])
+        totals[run] = total
+        if not marks:
+            return run
+        run += 1
+        starts[run], total, at, marks = start + stop, tile[stop], stop + 1, marks & (marks - 1)
+
+
 cdef inline Py_ssize_t total_runs(
     const Reducing* job, Py_ssize_t start, Py_ssize_t rows, Py_ssize_t columns, const number_t* tile,
     number_t* totals, int64_t* starts,
@@ -135,6 +157,8 @@ cdef inline Py_ssize_t total_runs(
         for run in range(WORD):
             starts[run + 1] = start + run
         return WORD
+    if columns == 1 and count_bits(job.words[start // WORD]) <= WORD // 8:
+        return total_long_runs(job, start, rows, tile, totals, starts)
     for at in range(<size_t>start, <size_t>(start + rows)):
         begins = (job.words[at // WORD] >> at % WORD) & 1
         starts[run + 1] = at
@@ -237,7 +261,8 @@ def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how
     cdef Reducing job
     job.values, job.positions = view_layout(host_view(values, 0)), NULL
     job.given = NumberType(ord(how.given_kind), job.values.width)
-    job.result = NumberType(ord(how.result_kind), how.result_dtype.itemsize)
+    cdef cnp.dtype result_dtype = how.result_dtype
+    job.result = NumberType(ord(how.result_kind), result_dtype.itemsize)
     job.reduction, job.in_pairs = how.reduction, how.in_pairs
 
     cdef bint descended = descends_early(&flat)
@@ -257,7 +282,8 @@ def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how
         sorted.ranks = None
     else:
         distinct = group_marked(&flat, &order, marks, VALUES).values
-    cdef cnp.ndarray out = np.empty((marks.total, job.values.inner)[:values.ndim], how.result_dtype)
+    cdef cnp.npy_intp[2] shape = [marks.total, job.values.inner]
+    cdef cnp.ndarray out = allocate(values.ndim, shape, result_dtype)
     job.out = out.data
     reduce_runs(&job, marks, allowed)
     return distinct, out

@@ -29,7 +29,7 @@ cdef class Groups:
         return 0
 
     cdef tuple arrays(self, cnp.dtype dtype):
-        values = None if self.values is None else self.values.view(dtype)
+        values = None if self.values is None else as_dtype(self.values, dtype)
         return values, self.index, self.inverse, self.counts
 
 

@@ -74,6 +74,19 @@ cdef inline Py_ssize_t count_at_most(const rank_t* padded, Py_ssize_t count, ran
     return i - above
 
 
+cdef inline bint find_repeat(const rank_t* ranks, Py_ssize_t count, rank_t* repeated) noexcept nogil:
+    """Whether a glance shows a rank that may be common."""
+    cdef int at = 0, lanes = VEC_BYTES // sizeof(rank_t)
+    cdef uint64_t equal = 0
+    while at < 32 and at + lanes < count:
+        equal |= vec_equal_bits(vec_load(ranks + at), vec_load(ranks + at + 1), sizeof(rank_t)) << at
+        at += lanes
+    if count_bits(equal) < 2:
+        return False
+    repeated[0] = ranks[lowest_bit(equal)]
+    return True
+
+
 cdef inline void snap_to_ranks(const rank_t* padded, Py_ssize_t count, rank_t* low, rank_t* high) noexcept nogil:
     """Shrinks [low, high] to the least and the greatest rank inside it."""
     cdef int width = sizeof(rank_t)
@@ -92,6 +105,13 @@ cdef rank_t bisect_ranks(const rank_t* padded, Py_ssize_t count, Py_ssize_t k, P
     cdef rank_t high = <rank_t>top_rank(sizeof(rank_t)), low = ~high, middle
     cdef Py_ssize_t found
     cdef int step = 0
+    if find_repeat(padded, count, &middle):
+        if count_at_most(padded, count, middle) < k:
+            low = middle + 1
+        elif middle == low or count_at_most(padded, count, <rank_t>(middle - 1)) < k:
+            return middle
+        else:
+            high = middle - 1
     while True:
         # Halving alone takes a step for each bit of the rank when the k-th one ties.
         if step % 8 == 0:

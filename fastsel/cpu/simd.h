@@ -145,7 +145,8 @@ PRIMITIVE vec vec_order_pairs(vec v, int width) {
                       : _mm512_mask_max_epi64(vec_min(v, other, 8), 0xaa, v, other);
 #elif VEC_BYTES == 32
     if (width == 4) return _mm256_blend_epi32(vec_min(v, other, 4), vec_max(v, other, 4), 0xaa);
-    return (vec)_mm256_blendv_pd((__m256d)v, (__m256d)other, (__m256d)(vec_greater(v, other, 8) ^ (vec){0, -1, 0, -1}));
+    __m256d swapped = _mm256_xor_pd((__m256d)_mm256_cmpgt_epi64(v, other), (__m256d){0.0, -0.0, 0.0, -0.0});
+    return (vec)_mm256_blendv_pd((__m256d)v, (__m256d)other, swapped);
 #else
     vec odd_lanes = width == 4 ? vec_splat(-((int64_t)1 << 32), 8) : (vec){0, -1};
     return v ^ ((v ^ other) & (vec_greater(v, other, width) ^ odd_lanes));

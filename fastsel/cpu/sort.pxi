@@ -123,6 +123,55 @@ cdef void fix_tied_runs(
         start = next_descent(ranks, stop, count)
 
 
+cdef bint sort_around_common(
+    rank_t* ranks, int64_t* positions, Py_ssize_t count, Pairs out, void* words, int spare_bits, rank_t common
+) noexcept nogil:
+    """Sorts only the other ranks. False if there are too many of those."""
+    cdef int width = sizeof(rank_t)
+    pad_ranks(ranks, count)
+    cdef Py_ssize_t lower = 0 if common == ~top_rank(width) else count_at_most(ranks, count, <rank_t>(common - 1))
+    cdef Py_ssize_t i, kept = 0, tied = min(count, count_at_most(ranks, count, common)) - lower
+    cdef rank_t rank
+    if 4 * tied < count:
+        return False
+    for i in range(count):
+        rank = ranks[kept] = ranks[i]
+        if positions:
+            out.positions[i - kept] = positions[kept] = positions[i]
+        kept += rank != common
+    sort_pairs(ranks, positions, kept, pairs_from(out, tied, width), words, spare_bits)
+    memmove(out.ranks, <rank_t*>out.ranks + tied, lower * width)
+    for i in range(lower, lower + tied):
+        (<rank_t*>out.ranks)[i] = common
+    if positions and lower:
+        memcpy(positions, out.positions, tied * sizeof(int64_t))
+        memmove(out.positions, out.positions + tied, lower * sizeof(int64_t))
+        memcpy(out.positions + lower, positions, tied * sizeof(int64_t))
+    return True
+
+
+cdef bint reverse_if_descending(
+    const rank_t* ranks, const int64_t* positions, Py_ssize_t count, Pairs out
+) noexcept nogil:
+    """Equal ranks keep their order."""
+    cdef Py_ssize_t i, start, lanes = VEC_BYTES // sizeof(rank_t), stop = count
+    for i in range(ceil_div(count - 1, lanes)):
+        start = min(i * lanes, count - 1 - lanes)
+        if vec_greater_bits(vec_load(ranks + start + 1), vec_load(ranks + start), sizeof(rank_t)):
+            return False
+    for i in range(count):
+        (<rank_t*>out.ranks)[i] = ranks[count - 1 - i]
+    while positions and stop:
+        start = stop - 1
+        out.positions[count - stop] = positions[start]
+        while start and ranks[start - 1] == ranks[start]:
+            start -= 1
+        if stop - start > 1:
+            memcpy(out.positions + count - stop, positions + start, (stop - start) * sizeof(int64_t))
+        stop = start
+    return True
+
+
 cdef inline int spare_bits_for(int width) noexcept nogil:
     return SPARE_BITS_64 if width == 8 else SPARE_BITS_32
 
@@ -137,7 +186,12 @@ cdef void sort_pairs(
     if next_descent(ranks, 0, count) == count:
         copy_pairs(Pairs(ranks, positions), out, count, sizeof(rank_t))
         return
-    cdef rank_t least, greatest
+    cdef rank_t least, greatest, common
+    if count > VEC_BYTES and reverse_if_descending(ranks, positions, count, out):
+        return
+    if find_repeat(ranks, count, &common):
+        if sort_around_common(ranks, positions, count, out, words, spare_bits, common):
+            return
     find_extremes(ranks, count, &least, &greatest)
     if rank_t is int32_t or rank_t is int64_t:
         if positions == NULL:

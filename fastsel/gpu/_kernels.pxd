@@ -41,7 +41,8 @@ cdef class Queue:
     cdef Py_ssize_t threads
     cdef Mailbox held
     cdef DeviceArray arena
-    cdef int64_t arena_left
+    cdef int64_t arena_left, mapped_bytes
+    cdef bint in_primary_context
 
     cdef int open(self, int ordinal, Address stream, Address context, Py_ssize_t threads) except -1
     cpdef close(self)
@@ -51,7 +52,10 @@ cdef class Queue:
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype)
     cdef DeviceArray shorten(self, DeviceArray vector, int64_t size)
     cdef Mailbox mailbox(self)
-    cdef const uint64_t* wait(self) except NULL
+    cdef const uint64_t* ask(
+        self, variant, str name, int64_t blocks, void* argument, int count, int shared_bytes=*
+    ) except NULL
+    cdef DeviceArray mapped(self, tuple shape, cnp.dtype dtype, int64_t most_bytes)
     cdef int launch(self, variant, str name, int64_t blocks, void* argument, int shared_bytes=*) except -1
     cdef int64_t blocks_for(self, int64_t items, int64_t items_per_block) noexcept
     cdef int fill_zeros(self, Address pointer, int64_t size) except -1

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport ceil, pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 import math
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import cpu
 from .._divider import divider
-from .._keys import BFLOAT16, ELEMENTS, INT64
+from .._keys import BFLOAT16, ELEMENTS, INT32, INT64
 from . import driver, variants
 from .modules import cached_image
 from .top_k_plan import plan_top_k

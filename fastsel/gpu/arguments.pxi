@@ -58,13 +58,13 @@ cdef Order order_of(const Key* key, int key_bytes=4) noexcept:
     )
 
 
-cdef Entries entries_in_range(const Key* key, uint64_t least, uint64_t span, int index_bits) noexcept:
-    cdef int bits = bit_length(span) + index_bits
+cdef Entries entries_in_range(const Key* key, uint64_t least, uint64_t span, int64_t count, bint indexed) noexcept:
+    cdef int index_bits = bit_length(count) if indexed else 0, bits = bit_length(span) + index_bits
     return Entries(
         Packing(order_of(key), least << key_padding(key.width), index_bits), key.width,
-        4 if bits <= 32 and not index_bits else 8 if bits <= 64 else 16,
+        4 if bits <= 32 and not indexed and not count >> 31 else 8 if bits <= 64 else 16,
     )
 
 
 cdef inline Entries whole_keys(const Key* key, uint64_t least=0) noexcept:
-    return entries_in_range(key, least, key.highest, 0)
+    return entries_in_range(key, least, key.highest, 0, False)

@@ -3,6 +3,10 @@
 cdef enum:
     COLUMN_TILE = 1024  # rows for each block
     MOST_DIGITS = 16
+    # Up to here, comparing all pairs of rows takes less time than the launches and waits of packing them.
+    MOST_COMPARED_ITEMS = 1 << 25
+    MOST_COMPARED_ROWS = 1536
+    MOST_COMPARED_COLUMNS = 256
 
 cdef struct Column:
     Address data
@@ -25,11 +29,12 @@ cdef struct Survey:
     Column first
     int64_t rows, columns, column_stride
     Report report
-    Address index, inverse
+    Address index, inverse, ranks
 
 cdef struct Gather:
     Address source, index, target
     int64_t rows, columns, stride, column_stride, first, last
+    Order order
 
 
 cdef inline Column column_of(DeviceArray array, const Key* key, int axis=0) except *:
@@ -56,33 +61,33 @@ cdef Digit read_digit(columns, tuple sizes, Py_ssize_t place) except *:
 
 cdef int begin_digits(Queue queue, Digits* job, DeviceArray keys, bint checked) except -1:
     cdef Key key = ascending_key(keys)
-    job.keys, job.rows, job.zero, job.rest, job.bad = column_of(keys, &key), keys.size, key.shift, 0, Report(0, 0)
-    if checked:
-        job.bad = queue.mailbox().report
-        (<uint64_t*>job.bad.host)[0] = 0
+    job.keys, job.rows, job.zero, job.rest = column_of(keys, &key), keys.size, key.shift, 0
+    job.bad = queue.mailbox().report if checked else Report(0, 0)
     return 0
 
 
-cdef int64_t first_bad(Queue queue, const Digits* job) except -2:
-    if not job.bad.words or not queue.wait()[0]:
-        return -1
-    queue.copy(job.bad.host, job.bad.words, 8)
-    queue.fill_zeros(job.bad.words, 8)
-    return ~queue.wait()[0]
+cdef int64_t launch_digits(Queue queue, str name, Digits* job) except -2:
+    """Returns the first bad row if the job reports it, or -1."""
+    if job.bad.host:  # fewer blocks, as each must announce its end
+        return ~queue.ask(variants.COLUMNS, name, queue.blocks_for(job.rows, COLUMN_TILE), job, 2)[1]
+    queue.launch(variants.COLUMNS, name, ceil_div(job.rows, COLUMN_TILE), job)
+    return -1
 
 
 cdef int64_t pack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, bint checked) except -2:
     cdef Digits job
     cdef Py_ssize_t place, places = len(columns if sizes is None else sizes)
     begin_digits(queue, &job, keys, checked)
+    cdef Address host = job.bad.host
     job.resume = 0
     while job.resume < max(1, places):
         job.count = min(places - job.resume, <int>MOST_DIGITS)
         for place in range(job.count):
             job.digits[place] = read_digit(columns, sizes, job.resume + place)
-        queue.launch(variants.COLUMNS, "pack_columns", ceil_div(job.rows, COLUMN_TILE), &job)
+        job.bad.host = host if job.resume + job.count == places else 0
+        bad = launch_digits(queue, "pack_columns", &job)
         job.resume += MOST_DIGITS
-    return first_bad(queue, &job)
+    return bad
 
 
 cdef int64_t unpack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, uint64_t cells, bint checked) except -2:
@@ -100,8 +105,7 @@ cdef int64_t unpack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, 
             digit.reciprocal, digit.shift = divider(digit.radix)
         rest = queue.scratch(keys.shape, INT64) if left else None
         job.rest = address_of(rest)
-        queue.launch(variants.COLUMNS, "unpack_columns", ceil_div(job.rows, COLUMN_TILE), &job)
-        bad = first_bad(queue, &job)
+        bad = launch_digits(queue, "unpack_columns", &job)
         if bad >= 0 or not left:
             return bad
         keys, checked = rest, False
@@ -126,7 +130,7 @@ def unflatten(Queue queue, DeviceArray keys, tuple sizes, DeviceArray coordinate
 cdef Survey survey_of(Queue queue, DeviceArray matrix, key) except *:
     cdef Key read = read_key(key)
     return Survey(
-        column_of(matrix, &read), matrix.shape[0], matrix.shape[1], matrix.strides[1], queue.mailbox().report, 0, 0
+        column_of(matrix, &read), matrix.shape[0], matrix.shape[1], matrix.strides[1], queue.mailbox().report, 0, 0, 0
     )
 
 
@@ -136,28 +140,46 @@ def column_ranges(Queue queue, DeviceArray matrix, key, _threads):
     cdef int64_t column, each = min(
         ceil_div(job.rows, COLUMN_TILE), ceil_div(8 * queue.card.multiprocessors, job.columns)
     )
-    queue.launch(variants.COLUMNS, "measure_columns", job.columns * each, &job)
-    cdef const uint64_t* words = queue.wait() + 1
+    cdef const uint64_t* words = 1 + queue.ask(
+        variants.COLUMNS, "measure_columns", job.columns * each, &job, 1 + 3 * job.columns
+    )
     return [(~words[3 * column], words[3 * column + 1], words[3 * column + 2]) for column in range(job.columns)]
 
 
 def first_difference(Queue queue, DeviceArray matrix, key, DeviceArray index, DeviceArray inverse, _threads):
     cdef Survey job = survey_of(queue, matrix, key)
     job.index, job.inverse = index.pointer, inverse.pointer
-    queue.launch(variants.COLUMNS, "find_difference", queue.blocks_for(job.rows, variants.COLUMNS.threads), &job)
-    return job.columns - <int64_t>queue.wait()[1]
+    cdef int64_t blocks = queue.blocks_for(job.rows, variants.COLUMNS.threads)
+    return job.columns - <int64_t>queue.ask(variants.COLUMNS, "find_difference", blocks, &job, 2)[1]
 
 
-def take(Queue queue, DeviceArray source, DeviceArray index, DeviceArray out, _threads):
+def rank_rows(Queue queue, DeviceArray matrix, key, _threads):
+    cdef Survey job = survey_of(queue, matrix, key)
+    if job.rows > MOST_COMPARED_ROWS or job.columns > MOST_COMPARED_COLUMNS:
+        return None
+    if job.rows * job.rows * job.columns > MOST_COMPARED_ITEMS:
+        return None
+    cdef DeviceArray ranks = queue.scratch((job.rows,), INT32)
+    job.ranks = ranks.pointer
+    queue.launch(variants.COLUMNS, "rank_rows", job.rows, &job)
+    return ranks
+
+
+def take(Queue queue, DeviceArray source, DeviceArray index, DeviceArray out, key, _threads):
+    cdef Key read
     cdef Gather job = Gather(
         source.pointer, index.pointer, out.pointer, index.size, out.size // index.size, source.strides[0],
-        source.strides[source.ndim - 1], 0, source.shape[0] - 1,
+        source.strides[source.ndim - 1], 0, source.shape[0] - 1, Order(0, 0, 0, 0, 0, 0, 0),
     )
+    if key is not None:
+        read = read_key(key)
+        job.order = order_of(&read)
     variant = variants.copy_module(source.itemsize)
     queue.launch(variant, "take_rows", queue.blocks_for(out.size, variant.threads), &job)
 
 
 def put_numbers(Queue queue, DeviceArray out, DeviceArray index, int64_t first, _threads):
-    cdef Gather job = Gather(0, index.pointer, out.pointer, index.size, 1, 0, 0, first, 0)
+    cdef Gather job
+    job.index, job.target, job.rows, job.first = index.pointer, out.pointer, index.size, first
     variant = variants.copy_module(8)
     queue.launch(variant, "put_numbers", queue.blocks_for(index.size, variant.threads), &job)

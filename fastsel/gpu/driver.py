@@ -7,6 +7,8 @@ stack must be empty at exit in every thread. Those calls go to the driver librar
 import ctypes
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p, cast
 from functools import cache, cached_property
 from pathlib import Path
@@ -82,6 +84,15 @@ class Device:
 get_device = cache(Device)
 
 
+@contextmanager
+def _primary_context(device: Device) -> Iterator[None]:
+    check(_cuda.cuCtxPushCurrent_v2(c_void_p(device.primary_context)))
+    try:
+        yield
+    finally:
+        _cuda.cuCtxPopCurrent_v2(None)
+
+
 def current_ordinal() -> int:
     """The device of this thread's context, or 0 if it has none."""
     context, ordinal = c_void_p(), c_int()
@@ -115,10 +126,8 @@ def free(pointer: int) -> None:
 def allocate_pinned(device: Device, size: int) -> int:
     """Host memory that kernels in any context can write. It is kept for the life of the process."""
     pointer = c_void_p()
-    check(_cuda.cuCtxPushCurrent_v2(c_void_p(device.primary_context)))
-    status = _cuda.cuMemHostAlloc(byref(pointer), c_size_t(size), _PORTABLE_AND_MAPPED)
-    _cuda.cuCtxPopCurrent_v2(None)
-    check(status)
+    with _primary_context(device):
+        check(_cuda.cuMemHostAlloc(byref(pointer), c_size_t(size), _PORTABLE_AND_MAPPED))
     return pointer.value or 0
 
 
@@ -137,8 +146,11 @@ def load_library(image: bytes) -> Any:
     return library
 
 
-def find_kernel(library: Any, name: str, device: Device, shared_bytes: int) -> int:
-    kernel = c_void_p()
+def find_kernel(library: Any, name: str, device: Device, shared_bytes: int) -> tuple[int, int]:
+    """Its handle for any context, and that for the primary one."""
+    kernel, function = c_void_p(), c_void_p()
     check(_cuda.cuLibraryGetKernel(byref(kernel), library, name.encode()))
     check(_cuda.cuKernelSetAttribute(_MAX_DYNAMIC_SHARED, shared_bytes, kernel, device.ordinal))
-    return kernel.value or 0
+    with _primary_context(device):
+        check(_cuda.cuKernelGetFunction(byref(function), kernel))
+    return kernel.value or 0, function.value or 0

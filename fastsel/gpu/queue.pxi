@@ -23,17 +23,24 @@ cdef CopyBytes copy_bytes = <CopyBytes>driver_function("cuMemcpyAsync")
 cdef FillBytes fill_bytes = <FillBytes>driver_function("cuMemsetD8Async")
 cdef LaunchKernel launch_kernel = <LaunchKernel>driver_function("cuLaunchKernel")
 
+cdef extern from * nogil:
+    enum: __ATOMIC_ACQUIRE
+    uint64_t __atomic_load_n(const uint64_t* at, int order)
+
 cdef enum:
+    MOST_POLLS = 1 << 19  # a few hundred microseconds; then the driver waits, and reports any failure
     ARENA_BYTES = 1 << 20  # small pieces of scratch share one allocation, which costs as much as a launch
     MOST_COPY_DIMS = 32
     REPORT_BYTES = 2048
-    MAILBOX_BYTES = 1 << 17  # also holds the sample of a look
+    MAILBOX_BYTES = 1 << 13  # also holds the sample of a look
+    MAPPED_BYTES = 120 << 10  # after it: for small host arrays, which kernels reach faster than a copy would
 
 cdef struct Copy:
     Address source, target
     int64_t size, ndim
     int64_t[MOST_COPY_DIMS] shape, strides
 
+cdef uint64_t NOT_YET = 0xC2B2AE3D9E3779B1  # a reported word that equals this only ends the polling later
 cdef cnp.dtype BYTE = np.dtype(np.uint8)
 cdef dict cards = {}, libraries = {}
 
@@ -68,8 +75,8 @@ cdef tuple load_kernel(Card card, variant, str name):
     if (variant, architecture) not in libraries:
         image = cached_image(variant, architecture, driver.compile_source)
         libraries.setdefault((variant, architecture), (driver.load_library(image), image))
-    kernel = driver.find_kernel(libraries[variant, architecture][0], name, card.device, variant.shared_bytes)
-    return card.kernels.setdefault((variant, name), (kernel, variant.threads, variant.shared_bytes))
+    handles = driver.find_kernel(libraries[variant, architecture][0], name, card.device, variant.shared_bytes)
+    return card.kernels.setdefault((variant, name), (*handles, variant.threads, variant.shared_bytes))
 
 
 cdef class Mailbox:
@@ -98,7 +105,7 @@ cdef class Queue:
 
     cdef int open(self, int ordinal, Address stream, Address context, Py_ssize_t threads) except -1:
         self.card, self.stream, self.threads = get_card(ordinal), stream, threads
-        self.context = context or self.card.device.primary_context
+        self.context, self.in_primary_context = context or self.card.device.primary_context, not context
         return check(push_context(self.context))
 
     cpdef close(self):
@@ -143,24 +150,49 @@ cdef class Queue:
             self.held = self.card.mailboxes.pop()
         elif self.held is None:
             made = Mailbox()
-            made.report.host = driver.allocate_pinned(self.card.device, MAILBOX_BYTES)
+            made.report.host = driver.allocate_pinned(self.card.device, MAILBOX_BYTES + MAPPED_BYTES)
             made.report.words = take_from_pool(self, REPORT_BYTES)
             self.fill_zeros(made.report.words, REPORT_BYTES)
             synchronize(self.stream)
             self.held = made
         return self.held
 
-    cdef const uint64_t* wait(self) except NULL:
-        """Returns the words that the last kernel reported."""
-        synchronize(self.stream)
-        return <const uint64_t*>self.mailbox().report.host
+    cdef const uint64_t* ask(
+        self, variant, str name, int64_t blocks, void* argument, int count, int shared_bytes=-1
+    ) except NULL:
+        """Launches a kernel, and returns the `count` words that it reports. It may still be running then."""
+        cdef Address host = self.mailbox().report.host
+        cdef uint64_t* words = <uint64_t*>host
+        cdef int word, arrived = 0
+        for word in range(count):
+            words[word] = NOT_YET
+        self.launch(variant, name, blocks, argument, shared_bytes)
+        with nogil:
+            for _ in range(<int>MOST_POLLS):
+                arrived += __atomic_load_n(words + arrived, __ATOMIC_ACQUIRE) != NOT_YET
+                if arrived == count:
+                    break
+        if arrived < count:
+            synchronize(self.stream)
+        return words
+
+    cdef DeviceArray mapped(self, tuple shape, cnp.dtype dtype, int64_t most_bytes):
+        """In pinned host memory, or None if it is too large. The call must wait for the stream before it closes."""
+        size = math.prod(shape) * dtype.itemsize
+        if not 0 < size <= min(most_bytes, MAPPED_BYTES - self.mapped_bytes):
+            return None
+        cdef Address start = self.mailbox().report.host + MAILBOX_BYTES + self.mapped_bytes
+        self.mapped_bytes += (size + 255) & -256
+        return device_array(start, shape, None, dtype, self.held, self.card.ordinal)
 
     cdef int launch(self, variant, str name, int64_t blocks, void* argument, int shared_bytes=-1) except -1:
-        cdef Address kernel
+        cdef Address kernel, function
         cdef int status, threads, all_shared_bytes
-        kernel, threads, all_shared_bytes = self.card.kernels.get((variant, name)) or load_kernel(
+        kernel, function, threads, all_shared_bytes = self.card.kernels.get((variant, name)) or load_kernel(
             self.card, variant, name
         )
+        if self.in_primary_context:  # which saves the driver a look-up
+            kernel = function
         if shared_bytes < 0:
             shared_bytes = all_shared_bytes
         if blocks >> 31:
@@ -171,7 +203,7 @@ cdef class Queue:
 
     cdef int64_t blocks_for(self, int64_t items, int64_t items_per_block) noexcept:
         """For a kernel that strides over the grid: enough blocks to fill the card several times."""
-        return max(1, min(ceil_div(items, items_per_block), 32 * self.card.multiprocessors))
+        return max(1, min(ceil_div(items, items_per_block), 24 * self.card.multiprocessors))
 
     cdef int fill_zeros(self, Address pointer, int64_t size) except -1:
         return check(fill_bytes(pointer, 0, size, self.stream))

@@ -47,7 +47,7 @@ def reduce_by_key(Queue queue, list owned_keys, given_key, uint64_t cells, Devic
     job.values, job.columns, job.index_bits = values.pointer, parts // 2 if how.in_pairs else parts, bit_length(
         job.rows
     )
-    cdef Entries made = entries_in_range(&key, key.shift, cells - 1, job.index_bits)
+    cdef Entries made = entries_in_range(&key, key.shift, cells - 1, job.rows, True)
     cdef Marks marks
     if fits_one_block(queue, job.rows, &made):
         entries, starts = queue.allocate(job.rows * made.entry_bytes), queue.allocate(8 * (job.rows + 1))

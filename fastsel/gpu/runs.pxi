@@ -23,13 +23,16 @@ cdef struct Runs:
     Address words, last_marks, source
     int64_t kind, stride, columns, column_stride
     Packing packing
-    int64_t changes, nans, own_bits, pair_shift
+    int64_t changes, nans, uncommon
+    uint64_t common
+    int64_t own_bits, pair_shift
     Outputs out
-    Address starts, word_groups
+    Address starts, word_groups, marked_groups, common_group
+    int64_t groups, unmarked
 
 cdef struct Few:
     Sort sort
-    Address total
+    Report report
     Outputs out
     Address starts
 
@@ -79,8 +82,7 @@ cdef class Marks:
 
     cdef Marks count(self, Queue queue):
         """Waits for the device."""
-        queue.launch(self.variant, "mark_runs", self.blocks, &self.job)
-        cdef const uint64_t* report = queue.wait()
+        cdef const uint64_t* report = queue.ask(self.variant, "mark_runs", self.blocks, &self.job, 3)
         self.total, self.descended = report[1], report[2] != 0
         return self
 
@@ -94,7 +96,7 @@ cdef class Marks:
         if self.total:
             queue.launch(self.variant, "expand_runs", self.blocks, job)
         if job.pair_shift:  # the entries are done with, and their memory takes the pairs
-            place_groups(queue, groups.inverse, job.source, job.pair_shift, self.total, dtype.itemsize)
+            place_groups(queue, groups.inverse, job.source, job.pair_shift, dtype.itemsize)
         return groups
 
 
@@ -116,11 +118,16 @@ cdef Marks new_marks(
     return marks
 
 
-cdef Marks mark_items(Queue queue, DeviceArray array, const Key* key, bint changes=True, bint nans=False):
-    """Of a vector, or of the rows of a matrix."""
+cdef Marks item_marks(Queue queue, DeviceArray array, const Key* key):
+    """For a vector, or for the rows of a matrix."""
     cdef Entries made = whole_keys(key)
     cdef Marks marks = new_marks(queue, ITEMS, array, allocate_words(queue, array.shape[0]), array.shape[0], &made)
     marks.job.columns, marks.job.column_stride = (1, 0) if array.ndim == 1 else (array.shape[1], array.strides[1])
+    return marks
+
+
+cdef Marks mark_items(Queue queue, DeviceArray array, const Key* key, bint changes=True, bint nans=False):
+    cdef Marks marks = item_marks(queue, array, key)
     marks.job.changes, marks.job.nans = changes, nans
     return marks.count(queue)
 
@@ -141,10 +148,10 @@ cdef Groups group_few(
 ):
     """One launch, which cannot wait to learn the size of the results."""
     cdef Groups groups = allocate_groups(queue, wanted, source.size, source.size, source.dtype)
-    cdef Few job = Few(item_sort_job(source, made), queue.mailbox().report.host, groups.outputs(), starts)
+    cdef Few job = Few(item_sort_job(source, made), queue.mailbox().report, groups.outputs(), starts)
     job.sort.target = sorted
-    queue.launch(sort_variant(queue, made.entry_bytes, made.width)[0], "group_few", 1, &job)
-    cdef int64_t total = queue.wait()[0]
+    variant = sort_variant(queue, made.entry_bytes, made.width)[0]
+    cdef int64_t total = queue.ask(variant, "group_few", 1, &job, 1)[0]
     if total < source.size:
         groups.values, groups.index, groups.counts = [
             None if part is None else queue.shorten(part, total)

@@ -1,16 +1,20 @@
 # Plans and launches the sample sort of cuda/kernels/sort.cu.
 
-# With either pair of oversampling and fill, about one leaf in 20,000 outgrows shared memory. The first has
-# the least work; the second has a sample that one block sorts, and so the fewest launches.
-cdef int OVERSAMPLING = 32, LIGHT_OVERSAMPLING = 8
-LEAF_FILL, LIGHT_LEAF_FILL = 0.55, 0.33
+# Draws for each part, and the share of a block's capacity that the average part fills. Sorts of one level use the
+# first pair if one block can then sort their sample, and else the second; about one leaf in 20,000 outgrows the
+# block. With more levels, parts are small and are then packed into leaves.
+LIGHT_PARTS, FULL_PARTS, PACKED_PARTS = (8, 0.33), (32, 0.55), (6, 0.22)
+MOST_FAN = 512  # and no more than a block has threads
 
 cdef enum:
-    MOST_LEAF_BYTES = 64
+    GROUP_BYTES = 24
+    TILE_BYTES = 48
+    TILES_PER_BLOCK = 6
 
 cdef struct Sort:
-    Address source, target, lengths, sample, bounds, cursors, described
-    int64_t rows, stride, leaves, levels, oversampling, fan, span, blocks_per_row, skip, keep
+    Address source, target, lengths, sample, source_cuts, source_groups, cuts, groups, tiles
+    int64_t rows, stride, parts, oversampling, source_fan, fan, span, blocks_per_row, tiles_per_block, tile_count
+    int64_t listers, skip, keep
     Address words
     int64_t to_items
     Address items
@@ -31,102 +35,114 @@ cdef inline Sort item_sort_job(DeviceArray source, const Entries* made) except *
     return job
 
 
-cdef inline tuple sort_variant(Queue queue, int entry_bytes, int width):
-    return variants.sort_module(entry_bytes, width, queue.card.shared_bytes)
+cdef inline tuple sort_variant(Queue queue, int entry_bytes, int width, int64_t length=0):
+    return variants.sort_module(entry_bytes, width, length >> 31 != 0, queue.card.shared_bytes)
 
 
-cdef void plan_levels(Sort* job, int64_t leaves, int most_fan) noexcept:
-    job.levels, job.fan, job.leaves = 0, 1, 1
-    while pow(most_fan, job.levels) < leaves:
-        job.levels += 1
-    if job.levels:
-        job.fan = <int64_t>pow(leaves, 1.0 / job.levels)
-        job.fan += pow(job.fan, job.levels) < leaves
-        job.leaves = <int64_t>pow(job.fan, job.levels)
+cdef list plan_fans(int64_t parts, int most_fan):
+    """For each level. The last is the widest, as its runs are the cheapest to gather."""
+    cdef int levels = 1
+    while pow(most_fan, levels) < parts:
+        levels += 1
+    cdef int64_t last = <int64_t>min(most_fan, parts, ceil(1.5 * pow(parts, 1.0 / levels)))
+    return [last] if levels == 1 else [*plan_fans(max(2, ceil_div(parts, last)), most_fan), last]
 
 
-cdef plan_sort(Queue queue, Sort* job, int entry_bytes, int width):
-    """Returns the compiled variant, which is all that `width` picks."""
+cdef inline int listers_for(int64_t runs, variant) except -1:
+    return min(<int64_t>variant.threads, 32 * (runs // 30 + 1))
+
+
+cdef list cut_into_parts(Queue queue, Sort* job, variant, int64_t capacity, list fans, Address spare):
+    """Leaves the job ready for a last kernel to gather from `spare` into its target, while the result is kept."""
+    cdef Address target = job.target
+    cdef int64_t groups = job.rows, tiles_in_row = ceil_div(job.stride, capacity)
+    cdef int64_t most_blocks = 12 * queue.card.multiprocessors
+    cdef DeviceArray tables
+    cdef list kept = []
+    job.span, job.tile_count = job.parts, job.rows * tiles_in_row
+    for level, job.fan in enumerate(fans):
+        job.target, job.span = spare if (len(fans) - level) % 2 else target, job.span // job.fan
+        if level:
+            groups *= job.source_fan
+            job.tile_count = job.rows * job.stride // capacity + groups
+            tables = queue.allocate(GROUP_BYTES * groups + TILE_BYTES * job.tile_count)
+            kept.append(tables)
+            job.groups, job.tiles = tables.pointer, tables.pointer + GROUP_BYTES * groups
+            queue.fill_zeros(job.tiles, TILE_BYTES * job.tile_count)
+            queue.launch(variant, "plan_tiles", groups, job, 0)
+        tables = queue.allocate(2 * (job.fan + 1) * job.tile_count)
+        kept.append(tables)
+        job.cuts = tables.pointer
+        if level:
+            job.tiles_per_block = min(<int64_t>TILES_PER_BLOCK, ceil_div(job.tile_count, most_blocks))
+            job.listers = listers_for(job.source_fan, variant)
+            queue.launch(variant, "cut_groups", ceil_div(job.tile_count, job.tiles_per_block), job)
+        else:
+            job.blocks_per_row = min(tiles_in_row, ceil_div(most_blocks, job.rows))
+            queue.launch(variant, "cut_rows", job.rows * job.blocks_per_row, job)
+        job.source, job.source_cuts, job.source_groups, job.source_fan = job.target, job.cuts, job.groups, job.fan
+    job.target, job.tiles, job.listers = target, 0, listers_for(job.tile_count // groups, variant)
+    return kept
+
+
+cdef DeviceArray sort_sample(Queue queue, Sort job, variant, int64_t capacity, int entry_bytes, int width):
+    cdef int64_t draws = job.parts * job.oversampling
+    cdef DeviceArray sample = queue.allocate(job.rows * draws * entry_bytes)
+    job.target = sample.pointer
+    job.span = draws if draws <= capacity else max(2 * variant.threads, min(draws // 256, capacity))
+    job.blocks_per_row = ceil_div(draws, job.span)
+    queue.launch(variant, "sample_rows", job.rows * job.blocks_per_row, &job)
+    if draws > capacity:
+        sort_rows(queue, sort_job(job.rows, draws), sample.pointer, entry_bytes, width)
+    return sample
+
+
+cdef int sort_rows(Queue queue, Sort job, Address entries, int entry_bytes, int width) except -1:
+    """In place, or into `entries` if the job has items. `width` only picks a compiled variant."""
     cdef int64_t capacity
-    variant, capacity = sort_variant(queue, entry_bytes, width)
-    cdef int64_t leaves = <int64_t>ceil(job.stride / (LIGHT_LEAF_FILL * capacity))
-    job.oversampling = LIGHT_OVERSAMPLING
-    if job.rows * leaves > variant.threads:
-        job.oversampling, leaves = OVERSAMPLING, <int64_t>ceil(job.stride / (LEAF_FILL * capacity))
-    plan_levels(job, leaves if job.stride > capacity else 1, variant.threads)
-    job.blocks_per_row = min(ceil_div(job.stride, capacity), ceil_div(8 * queue.card.multiprocessors, job.rows))
-    return variant
-
-
-cdef Address sort_rows(Queue queue, Sort job, Address entries, Address spare, int entry_bytes, int width) except? 0:
-    """Returns `entries` or `spare`, whichever holds the sorted rows."""
-    variant = plan_sort(queue, &job, entry_bytes, width)
-    cdef int64_t samples = job.leaves * job.oversampling, cursor_bytes = 8 * job.rows * job.leaves
-    cdef int64_t capacity = sort_variant(queue, entry_bytes, width)[1]
-    cdef DeviceArray sample, sample_spare, tables, described
-    cdef Sort sampling
+    variant, capacity = sort_variant(queue, entry_bytes, width, job.stride)
     job.source = job.target = entries
-    if not job.levels:
-        queue.launch(variant, "sort_few", job.rows, &job)
-        return entries
-    described = queue.allocate(job.rows * job.leaves * MOST_LEAF_BYTES)
-    tables = queue.allocate((job.levels + 1) * cursor_bytes + 8 * job.rows)
-    job.described, job.cursors = described.pointer, tables.pointer
-    job.bounds = job.cursors + job.levels * cursor_bytes
-    sample, sampling = queue.allocate(job.rows * samples * entry_bytes), job
-    job.sample = sampling.target = sample.pointer
-    sampling.span = samples if samples <= capacity else max(2 * variant.threads, min(samples // 128, capacity))
-    sampling.blocks_per_row = ceil_div(samples, sampling.span)
-    queue.launch(variant, "sample_rows", job.rows * sampling.blocks_per_row, &sampling)
-    if samples > capacity:
-        sample_spare = queue.allocate(sample.size)
-        job.sample = sort_rows(
-            queue, sort_job(job.rows, samples), sample.pointer, sample_spare.pointer, entry_bytes, width
-        )
-    job.span = job.leaves
-    for _ in range(job.levels):
-        job.target, job.span = spare, job.span // job.fan
-        queue.launch(variant, "count_parts", job.rows * job.blocks_per_row, &job)
-        queue.launch(variant, "place_parts", job.rows * job.leaves // (job.span * job.fan), &job, 0)
-        queue.launch(variant, "scatter_parts", job.rows * job.blocks_per_row, &job)
-        job.source, spare, job.items, job.cursors = spare, job.source, 0, job.cursors + cursor_bytes
-    job.target = job.source
-    queue.launch(variant, "sort_leaves", job.rows * job.leaves, &job)
-    return job.target
+    if job.stride <= capacity:
+        return queue.launch(variant, "sort_few", job.rows, &job)
+    cdef int most_fan = min(MOST_FAN, variant.threads)
+    cdef double fill, tiles = <double>job.stride / capacity
+    job.oversampling, fill = LIGHT_PARTS
+    if job.rows * tiles / fill > most_fan:
+        job.oversampling, fill = FULL_PARTS
+    if tiles / fill > most_fan:
+        job.oversampling, fill = PACKED_PARTS
+    cdef list fans = plan_fans(<int64_t>max(2, ceil(tiles / fill)), most_fan)
+    job.parts = math.prod(fans)
+    cdef DeviceArray sample = sort_sample(queue, job, variant, capacity, entry_bytes, width)
+    cdef DeviceArray spare = queue.allocate(job.rows * job.stride * entry_bytes), leaves
+    job.sample = sample.pointer
+    _tables = cut_into_parts(queue, &job, variant, capacity, fans, spare.pointer)
+    cdef int64_t blocks = job.rows * job.parts, groups = blocks // job.fan
+    if len(fans) > 1:
+        # Only the device knows how many there are, but any two neighbours outgrow a block.
+        blocks = min(blocks, <int64_t>(2 * job.rows * tiles) + groups + 1)
+        leaves = queue.allocate(TILE_BYTES * (1 + blocks))
+        job.tiles = leaves.pointer
+        queue.fill_zeros(job.tiles, leaves.size)
+        queue.launch(variant, "pack_leaves", groups, &job, 0)
+    return queue.launch(variant, "sort_leaves", blocks, &job)
 
 
 cdef DeviceArray sort_items(Queue queue, DeviceArray source, const Entries* made, Address words, DeviceArray out=None):
     """Returns the memory of the sorted entries. If they are whole keys, `out` may take the sorted items instead."""
     cdef Sort job = item_sort_job(source, made)
     job.words, job.to_items = words, out is not None
-    plan_sort(queue, &job, made.entry_bytes, made.width)
-    cdef int64_t size = source.size * made.entry_bytes
-    cdef DeviceArray result = queue.allocate(size) if out is None else out
-    cdef DeviceArray other = queue.allocate(size) if job.levels > 1 else None
-    entries, spare = (other, result) if job.levels % 2 else (result, other)
-    sort_rows(queue, job, address_of(entries), address_of(spare), made.entry_bytes, made.width)
+    cdef DeviceArray result = queue.allocate(source.size * made.entry_bytes) if out is None else out
+    sort_rows(queue, job, result.pointer, made.entry_bytes, made.width)
     return result
 
 
-cdef int place_groups(
-    Queue queue, DeviceArray pairs, Address spare, int shift, int64_t groups, int width
-) except -1:
+cdef int place_groups(Queue queue, DeviceArray pairs, Address spare, int shift, int width) except -1:
     """Replaces 64-bit pairs, `position << shift | group`, by each position's group."""
     variant, capacity = sort_variant(queue, 8, width)
-    cdef Sort job = sort_job(1, pairs.size), spacing
+    cdef Sort job = sort_job(1, pairs.size)
     cdef int64_t windows = ceil_div(pairs.size, capacity)
-    plan_levels(&job, max(2, windows), variant.threads)
-    cdef DeviceArray tables = queue.allocate(24 * job.leaves + 8)
-    job.sample, job.bounds = tables.pointer, tables.pointer + 8 * job.leaves
-    job.cursors = job.bounds + 8 * job.leaves
-    job.oversampling, job.keep, job.packing.index_bits = 1, groups, shift
-    job.source, job.span, job.blocks_per_row = pairs.pointer, job.leaves, min(windows, 8 * queue.card.multiprocessors)
-    spacing = job
-    spacing.target = job.sample
-    for _ in range(job.levels):
-        job.target, job.span = spare, job.span // job.fan
-        queue.launch(variant, "space_leaves", ceil_div(job.leaves, variant.threads), &spacing)
-        queue.launch(variant, "scatter_parts", job.blocks_per_row, &job)
-        job.source, spare = spare, job.source
-    job.target = pairs.pointer
+    cdef list fans = plan_fans(max(2, windows), min(MOST_FAN, variant.threads))
+    job.source, job.target, job.parts, job.packing.index_bits = pairs.pointer, pairs.pointer, math.prod(fans), shift
+    _tables = cut_into_parts(queue, &job, variant, capacity, fans, spare)
     return queue.launch(variant, "place_groups", windows, &job)

@@ -4,6 +4,7 @@ cdef enum:
     TABLE_THREADS = 512
     TABLE_TILE = 4096
     CACHED_SLOTS = 4096
+    GLANCE = TABLE_THREADS  # draws
 
 cdef struct Table:
     Address source
@@ -21,8 +22,8 @@ cdef struct Table:
     Outputs out
 
 cdef struct Look:
-    uint64_t least, greatest
-    double distinct
+    uint64_t least, greatest, commonest
+    double distinct, common_share, changing_share
     bint ascending, unrepeated
 
 
@@ -35,19 +36,31 @@ cdef Table table_job(Queue queue, DeviceArray source, const Key* key, uint64_t l
     return job
 
 
-cdef Look look_at(Queue queue, DeviceArray source, const Key* key, int64_t draws) except *:
+cdef Look look_at(Queue queue, DeviceArray source, const Key* key) except *:
     cdef Table job = table_job(queue, source, key, 0)
-    job.groups = draws = min(draws, source.size)
-    assert 9 * draws <= MAILBOX_BYTES
-    job.out.index = queue.mailbox().report.host
-    queue.launch(variants.table_module(key.width), "draw_keys", ceil_div(draws, TABLE_THREADS), &job, 0)
-    sample = host_bytes(<void*>queue.wait(), 9 * draws)
-    cdef Look look
-    look.least, look.greatest, look.distinct, look.ascending, look.unrepeated = cpu.kernels.judge_keys(
-        sample[:8 * draws].view(np.uint64), np.count_nonzero(sample[8 * draws:]), source.size
-    )
+    cdef int64_t draws = min(<int64_t>GLANCE, source.size)
+    job.groups, job.report = draws, queue.mailbox().report
+    cdef const uint64_t* report = queue.ask(variants.table_module(key.width), "draw_keys", 1, &job, 1 + draws, 0)
+    cdef Look look = cpu.kernels.judge_keys(host_bytes(<void*>(report + 1), 8 * draws), report[0], source.size)
     look.distinct = min(look.distinct, <double>(look.greatest - look.least) + 1)
     return look
+
+
+cdef int look_closer(Queue queue, DeviceArray source, const Key* key, int64_t draws, Look* look) except -1:
+    """Improves the estimate of the distinct values."""
+    cdef Table job = table_job(queue, source, key, 0)
+    job.groups, job.size, job.report = draws, 16 * draws, queue.mailbox().report
+    cdef DeviceArray slots = queue.allocate(8 * job.size)
+    job.bitmap = slots.pointer
+    queue.fill_zeros(slots.pointer, slots.size)
+    cdef const uint64_t* repeats = queue.ask(
+        variants.table_module(key.width), "count_repeats", ceil_div(draws, TABLE_THREADS), &job, 4, 0
+    )
+    cdef int64_t seen = draws - repeats[3]
+    estimate = cpu.kernels.estimate_distinct(draws, seen, seen - repeats[1], repeats[1] - repeats[2], source.size)[0]
+    look.distinct = min(<double>estimate, source.size * look.changing_share, 1.0 + (look.greatest - look.least))
+    look.unrepeated = seen == draws
+    return 0
 
 
 cdef Groups group_by_hashing(
@@ -71,8 +84,9 @@ cdef Groups group_by_hashing(
     queue.fill_zeros(zeroed.pointer, zeroed.size)
     name = "count_offsets" if direct and job.size == CACHED_SLOTS else "fill_and_tally" if tallies else "fill_table"
     # Without shared memory, the L1 cache is larger.
-    queue.launch(variant, name, ceil_div(source.size, job.share), &job, 0 if name == "fill_table" else -1)
-    cdef const uint64_t* report = queue.wait()
+    cdef const uint64_t* report = queue.ask(
+        variant, name, ceil_div(source.size, job.share), &job, 4, 0 if name == "fill_table" else -1
+    )
     if report[2]:
         return None
 

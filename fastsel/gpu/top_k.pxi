@@ -26,7 +26,7 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
     if kernel != "filter_candidates":
         return queue.launch(variant, kernel, blocks, job)
 
-    cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * plan.entry_bytes), spare
+    cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * plan.entry_bytes)
     cdef DeviceArray states = queue.allocate((ROW_STATE_BYTES + 8) * job.rows)
     job.candidates, job.states = candidates.pointer, states.pointer
     job.candidate_counts = states.pointer + ROW_STATE_BYTES * job.rows
@@ -36,8 +36,7 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
         return queue.launch(plan.finisher, "top_k_of_candidates", job.rows, job)
     cdef Sort sorting = sort_job(job.rows, job.candidate_slots)
     sorting.lengths, sorting.skip, sorting.keep = job.candidate_counts, 0 if ordered else job.k - 1, job.k
-    spare = queue.allocate(candidates.size)
-    job.candidates = sort_rows(queue, sorting, candidates.pointer, spare.pointer, plan.entry_bytes, 4)
+    sort_rows(queue, sorting, candidates.pointer, plan.entry_bytes, 4)
     blocks = job.rows * ceil_div(queue.blocks_for(job.rows * job.k, 4 * variant.threads), job.rows)
     return queue.launch(variant, "write_candidates", blocks, job)
 

@@ -10,12 +10,16 @@ from .variants import SLOTS, entry_bytes_for, sort_space_bytes
 # Insertion costs a thread k steps an item, and the entries must fit its registers.
 _MOST_THREAD_K = 16
 _SHORTEST_WARP_ROW = 33
-# With fewer adjacent rows than this, a thread for each leaves the card idle.
-_FEWEST_THREAD_ROWS = 8192
+# With fewer adjacent rows than these, one thread for each leaves the card idle, and so do sixteen.
+_FEWEST_THREAD_ROWS = 1 << 16
+_FEWEST_WARPS_ROWS = 1536
 # A warp holds its row in registers, and its 32 minima make a tight limit only for small k.
 _LONGEST_WARP_ROW = 512
 _MOST_WARP_K = 16
 _LONGEST_RANKED_ROW = 112  # for any k, by comparing all pairs
+# Insertion by a warp beats a block's barriers while both k and the row are small, if the rows fill the card.
+_MOST_LANES_K = 3
+_LONGEST_LANES_ROW = 8192
 # A row this short is read a second time from the L1 cache, which beats sampling it.
 _FOLDED_ROW_BYTES = 32 << 10
 # One block reads this much in the time that the grid's two further launches take.
@@ -51,8 +55,8 @@ def _row_constants(n: int, width: int) -> dict[str, int]:
     return {"ITEM_BYTES": width, "ENTRY_BYTES": _entry_bytes(n, width), "LONG_ROWS": int(n >= 1 << 30)}
 
 
-def short_module(held: int, n: int, width: int) -> Module:
-    return module("top_k_short", 128, HELD=held, **_row_constants(n, width))
+def register_module(source: str, held: float, n: int, width: int, threads: int = 128) -> Module:
+    return module(source, threads, HELD=_power_of_two(held), **_row_constants(n, width))
 
 
 def filter_module(source: str, threads: int, n: int, width: int) -> Module:
@@ -123,11 +127,16 @@ def plan_top_k(
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
     entry_bytes = _entry_bytes(n, width)
     free = method in ("auto", "select")
-    by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 128))
+    by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64))
     if method == "thread" or (free and k <= _MOST_THREAD_K and by_thread):
-        return Plan("top_k_thread", short_module(_power_of_two(k), n, width), ceil(rows / 128))
+        return Plan("top_k_thread", register_module("top_k_insert", k, n, width), ceil(rows / 128))
+    if method == "warps" or (free and k <= _MOST_THREAD_K and adjacent and rows >= min(_FEWEST_WARPS_ROWS, n // 2)):
+        return Plan("top_k_warps", register_module("top_k_insert", k, n, width, 512), ceil(rows / 32))
     if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)):
-        return Plan("top_k_warp", short_module(_power_of_two(n / 32), n, width), ceil(rows / 4))
+        return Plan("top_k_warp", register_module("top_k_warp", n / 32, n, width), ceil(rows / 4))
+    by_lanes = k <= _MOST_LANES_K and k * n <= _LONGEST_LANES_ROW and rows >= max(8 * multiprocessors, n // 4)
+    if method == "lanes" or (free and by_lanes and not adjacent):
+        return Plan("top_k_lanes", register_module("top_k_insert", k, n, width), ceil(rows / 4))
 
     limited = method != "sort"
     most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)

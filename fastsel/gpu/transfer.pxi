@@ -53,15 +53,20 @@ cdef DeviceArray upload_in_c_order(Queue queue, cnp.ndarray array):
 
 
 def download(Queue queue, DeviceArray array):
-    cdef cnp.ndarray result = np.empty(array.shape, array.dtype), flat = result.reshape(-1), arrived = None, staged
+    cdef cnp.ndarray result = cpu.kernels.empty(array.shape, array.dtype), flat, arrived = None, staged
     cdef int64_t turn, step
     if not array.size:
         return result
     array = queue.contiguous(array)
+    if array.owner is queue.held:
+        synchronize(queue.stream)
+        memcpy(result.data, <void*>array.pointer, array.size * array.itemsize)
+        return result
     if array.nbytes < FEWEST_STAGED_BYTES or array.itemsize > 8:
         queue.copy(<Address>result.data, array.pointer, array.nbytes)
         synchronize(queue.stream)
         return result
+    flat = result.reshape(-1)
     step = items_per_turn(flat)
     for turn in range(ceil_div(array.size, step) + 1):
         staged = staged_items(queue, flat, turn, max(0, min(step, array.size - turn * step)))

@@ -5,14 +5,15 @@
 FEWEST_LOOKED_BYTES = 6 << 20
 
 cdef enum:
-    # A glance settles few values. Telling many apart takes a look in which some draws are equal: the more
-    # the longer the input, as a table of the wrong size then costs more.
-    GLANCE = 512
-    FEWEST_PAIRS = 8
-    MOST_PAIRS = 48
-    ITEMS_PER_PAIR = 1 << 20
-    # A table pays while each value comes up this often, and while most of it stays in the L2 cache.
-    FEWEST_REPEATS = 20
+    # A glance settles up to this many values. Telling more apart takes a look in which some draws are equal: the
+    # more the longer the input, as a table of the wrong size then costs more.
+    MOST_GLANCED = 8192
+    FEWEST_PAIRS = 16
+    MOST_PAIRS = 256
+    ITEMS_PER_PAIR = 1 << 18
+    # A table pays while each value comes up this often, and while most of it stays in the L2 cache. Counts
+    # halve what it can take; positions, which slow the sort more, double it.
+    FEWEST_REPEATS = 32
     MOST_HASHED = 1_800_000
     SLOTS_PER_VALUE = 2
     # Collisions cost a whole warp another round, so tables are sparse while that takes little memory.
@@ -20,6 +21,7 @@ cdef enum:
     SPARSENESS = 16
     BITS_PER_ITEM = 8  # bitmaps up to this sparse are expanded faster than their input is sorted
     MOST_FORCED_CELLS = 1 << 20
+cdef double COMMON_SHARE = 0.35  # from here on, setting a value aside costs less than sorting it
 
 
 cdef Groups group_by_sorting(
@@ -36,12 +38,14 @@ cdef Groups group_by_sorting(
     return groups if marks.total == source.size else marks.expand(queue, wanted, source.dtype)
 
 
-cdef inline double most_hashed(int64_t n) noexcept:
-    return min(<int64_t>MOST_HASHED, n // FEWEST_REPEATS)
+cdef inline double most_hashed(int64_t n, int wanted) noexcept:
+    if wanted & (INDEX | INVERSE):
+        return min(<int64_t>MOST_HASHED, 2 * n // FEWEST_REPEATS)
+    return min(<int64_t>MOST_HASHED, n // FEWEST_REPEATS) // (2 if wanted & COUNTS else 1)
 
 
 cdef Groups try_tables(Queue queue, DeviceArray source, const Key* key, int wanted, const Look* look, str regime):
-    cdef double most = most_hashed(source.size) if regime == "auto" else MOST_HASHED
+    cdef double most = most_hashed(source.size, wanted) if regime == "auto" else MOST_HASHED
     cdef double slots, cells = <double>(look.greatest - look.least) + 1, distinct = look.distinct
     cdef uint64_t margin
     cdef Groups groups = None
@@ -57,13 +61,40 @@ cdef Groups try_tables(Queue queue, DeviceArray source, const Key* key, int want
     return groups
 
 
-cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, uint64_t cells, str regime):
+cdef Groups group_around_common(
+    Queue queue, DeviceArray source, given_key, int wanted, uint64_t cells, uint64_t common
+):
+    """Groups only the other items, along with a few that have the `common` key."""
+    cdef Key key = read_key(given_key)
+    cdef Marks marks = item_marks(queue, source, &key)
+    cdef Runs* job = &marks.job
+    job.uncommon, job.common = True, common << key_padding(key.width)
+    cdef Groups kept = marks.count(queue).expand(queue, VALUES | (wanted & INDEX), source.dtype)
+    cdef Groups groups = find_groups(queue, kept.values, given_key, wanted | VALUES, cells, "auto", False)
+    cdef DeviceArray common_group = queue.allocate(8), marked_groups = groups.inverse
+    if wanted & INDEX:
+        take(queue, kept.index, groups.index, groups.index, None, 0)
+    if wanted & (INVERSE | COUNTS):
+        job.out, job.common_group = groups.outputs(), common_group.pointer
+        job.groups, job.unmarked = groups.values.size, source.size - marks.total
+        queue.fill_zeros(job.common_group, 8)
+        queue.launch(marks.variant, "restore_common", ceil_div(job.groups, marks.variant.threads), job)
+    if wanted & INVERSE:
+        job.marked_groups = marked_groups.pointer
+        groups.inverse = marks.expand(queue, INVERSE, source.dtype).inverse
+    if not wanted & VALUES:
+        groups.values = None
+    return groups
+
+
+cdef Groups find_groups(
+    Queue queue, DeviceArray source, given_key, int wanted, uint64_t cells, str regime, bint may_set_aside=True
+):
     cdef Key key = read_key(given_key)
     cdef int64_t n = source.size
-    cdef bint auto = regime == "auto"
-    cdef int index_bits = bit_length(n) if wanted & (INDEX | INVERSE) else 0
+    cdef bint auto = regime == "auto", indexed = wanted & (INDEX | INVERSE) != 0
     cdef uint64_t least = key.shift if cells else 0, span = cells - 1 if cells else key.highest
-    cdef Entries made = entries_in_range(&key, least, span, index_bits)
+    cdef Entries made = entries_in_range(&key, least, span, n, indexed)
     cdef bint small = auto and n * made.entry_bytes < FEWEST_LOOKED_BYTES
     if small and key.width <= 2 and not fits_one_block(queue, n, &made):  # their whole range needs no look
         if not wanted & (INDEX | COUNTS):
@@ -78,11 +109,13 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
         most_cells = 0
     if auto and SPARSE_SLOTS < cells <= most_cells:
         return group_by_bitmap(queue, source, &key, wanted, least, cells)
+    cdef Look look = look_at(queue, source, &key)
+    may_set_aside &= auto and look.common_share > COMMON_SHARE and look.distinct > CACHED_SLOTS and not look.ascending
+    if may_set_aside or regime == "common":
+        return group_around_common(queue, source, given_key, wanted, cells, look.commonest)
     cdef int64_t pairs = min(max(n // ITEMS_PER_PAIR, <int64_t>FEWEST_PAIRS), <int64_t>MOST_PAIRS)
-    cdef int64_t draws = max(<int64_t>GLANCE, <int64_t>sqrt(2 * pairs * most_hashed(n)))
-    cdef Look look = look_at(queue, source, &key, GLANCE if draws > 4 * GLANCE else draws)
-    if draws > 4 * GLANCE and look.distinct > 16 * GLANCE and not look.ascending:
-        look = look_at(queue, source, &key, draws)
+    if look.distinct > MOST_GLANCED and not look.ascending:
+        look_closer(queue, source, &key, <int64_t>sqrt(2 * pairs * most_hashed(n, wanted)), &look)
     cdef Marks marks
     if regime == "in order" or (auto and look.ascending and look.least < look.greatest):
         marks = mark_items(queue, source, &key)
@@ -94,14 +127,14 @@ cdef Groups find_groups(Queue queue, DeviceArray source, given_key, int wanted, 
         groups = try_tables(queue, source, &key, wanted, &look, regime)
         if groups is not None:
             return groups
-    cdef bint narrower = entries_in_range(&key, 0, seen_span, index_bits).entry_bytes < made.entry_bytes
+    cdef bint narrower = entries_in_range(&key, 0, seen_span, n, indexed).entry_bytes < made.entry_bytes
     if not cells and (seen_span < most_cells or narrower):
         least, greatest, _ = column_ranges(queue, source[:, None], given_key, 0)[0]
         span = greatest - least
     if span < most_cells:
         return group_by_bitmap(queue, source, &key, wanted, least, span + 1)
     return group_by_sorting(
-        queue, source, &key, entries_in_range(&key, least, span, index_bits), wanted, look.unrepeated
+        queue, source, &key, entries_in_range(&key, least, span, n, indexed), wanted, look.unrepeated
     )
 
 

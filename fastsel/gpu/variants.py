@@ -30,12 +30,13 @@ def copy_module(item_bytes: int) -> Module:
 
 
 @cache
-def sort_module(entry_bytes: int, width: int, shared_limit: int) -> tuple[Module, int]:
+def sort_module(entry_bytes: int, width: int, long_rows: bool, shared_limit: int) -> tuple[Module, int]:
     """Also returns how many entries a block sorts."""
     slots = NARROW_SLOTS if entry_bytes == 4 else SLOTS
-    per_thread = slots * (entry_bytes + 2) + entry_bytes + 28
-    threads = 512 if 512 * per_thread + 256 <= shared_limit else 256
-    constants = {"ENTRY_BYTES": entry_bytes, "ITEM_BYTES": width, "SLOTS": slots}
+    # Beside the entries: a splitter, a count and 16 bins of the guide, or else the bins of a block sort.
+    per_thread = (slots + 1) * entry_bytes + 36
+    threads = 512 if 512 * per_thread + 4096 <= shared_limit else 256
+    constants = {"ENTRY_BYTES": entry_bytes, "ITEM_BYTES": width, "SLOTS": slots, "LONG_ROWS": int(long_rows)}
     return module("sort", threads, threads * per_thread + 128, **constants), slots * threads
 
 

@@ -83,7 +83,7 @@ def load_library(image):
 
 def find_kernel(library, name, device, shared_bytes):
     _kernels.append((library.run_grid, getattr(library, name)))
-    return len(_kernels)
+    return len(_kernels), len(_kernels)
 
 
 def _launch(kernel, blocks, _y, _z, threads, _thread_y, _thread_z, shared_bytes, stream, arguments, _extra):

@@ -42,15 +42,15 @@ cdef inline void admit_only_below(Candidates* found, int64_t rank) noexcept nogi
         lower_limit(found, rank - 1)
 
 
-cdef void keep_best(Candidates* found, rank_t* ranks) noexcept nogil:
-    """Drops all but the best k of more than k candidates, and keeps their order."""
+cdef void keep_best(Candidates* found, rank_t* ranks, Py_ssize_t slack) noexcept nogil:
+    """Drops all but the best k to k + slack of more than k candidates, and keeps their order."""
     cdef int64_t* positions = found.held.positions
     cdef Py_ssize_t i, slot, listed, start = 0, kept = 0, count = found.count, ties = found.k
     cdef int64_t[WORD + 8] slots
     pad_ranks(ranks, count)
-    cdef rank_t bound = kth_bound(ranks, count, found.k, 0)
+    cdef rank_t bound = kth_bound(ranks, count, found.k, slack)
     if bound > found.order.lowest:
-        ties -= count_at_most(ranks, count, <rank_t>(bound - 1))
+        ties = max(0, ties - count_at_most(ranks, count, <rank_t>(bound - 1)))
     cdef int part, width = sizeof(rank_t), lanes = VEC_BYTES // width
     cdef vec these, limit = vec_splat(bound, width)
     cdef uint64_t below, tied, surplus
@@ -121,7 +121,7 @@ cdef inline void admit(Candidates* found, const Chunk* chunk, const rank_t* item
     if found.quota <= 0:
         admit_only_below(found, found.limit)
     if found.count > found.capacity:
-        keep_best(found, ranks)
+        keep_best(found, ranks, found.k >> 4)
 
 
 cdef void filter_words(
@@ -150,6 +150,27 @@ cdef void filter_words(
             word += 1
         admit(found, chunk, items, passed)
     chunk.upcoming = local.upcoming
+
+
+cdef void admit_ties(Candidates* found, const Chunk* chunk, const rank_t* items, rank_t tied) noexcept nogil:
+    """Brings fewer than k candidates, which are all that rank below `tied`, up to k with the first at that rank."""
+    cdef int width = sizeof(rank_t)
+    cdef VecOrder order = vec_order(found.order, width)
+    cdef vec at_most = vec_splat(raw_limit(found.order, tied, width), width)
+    cdef Py_ssize_t i, start = 0, count = found.count
+    cdef uint64_t bits
+    while count < found.k and start < chunk.count:
+        bits = passing_bits(&order, chunk, items, start, at_most)
+        if found.count:
+            bits &= ~passing_bits(&order, chunk, items, start, vec_splat(tied - 1, width))
+        count += append_bit_positions(bits, chunk.first + start, found.held.positions + count)
+        start += WORD
+    count = min(count, found.k)
+    for i in range(found.count, count):
+        (<rank_t*>found.held.ranks)[i] = tied
+    found.count = count
+    if count < found.k:
+        found.limit, found.quota, found.closed = tied, found.k, False
 
 
 cdef void admit_all(Candidates* found, Chunk* chunk, const rank_t* items) noexcept nogil:

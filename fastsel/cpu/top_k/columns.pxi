@@ -16,6 +16,7 @@ cdef struct Columns:
 
 cdef enum:
     LINES_AHEAD = 4
+    LINE_GROUP = 8  # lines that share one test, once changes have become rare
 
 
 cdef inline int widened_bits(int width) noexcept nogil:
@@ -71,6 +72,29 @@ cdef inline uint64_t insert_line(
     return at_top
 
 
+cdef inline void insert_line_group(
+    const VecOrder* order, const char* first, Py_ssize_t stride, Py_ssize_t rows, Py_ssize_t k, Py_ssize_t at,
+    const Columns* columns, lane_t* guards, rank_t* _width,
+) noexcept nogil:
+    """Of lines that can be loaded where they lie, without a mask."""
+    cdef int i, width = sizeof(lane_t), step = VEC_BYTES // width
+    cdef Py_ssize_t row = 0, ahead = stride * max(<Py_ssize_t>LINE_GROUP, READ_AHEAD // stride)
+    cdef const char* items
+    cdef vec least
+    while row < rows:
+        items, least = first + at * stride + row * sizeof(rank_t), vec_load(guards + row)
+        for i in range(LINE_GROUP):
+            least = vec_min(least, vec_raw_rank(order, vec_load_high(items + i * stride, sizeof(rank_t)), width), width)
+            prefetch_to_l2(items + i * stride + ahead)
+        if vec_greater_bits(vec_load(guards + row), vec_clamp_rank(order, least, width), width):
+            for i in range(LINE_GROUP):
+                insert_line(
+                    order, <const rank_t*>(items + i * stride), guards + row, <lane_t*>columns.ranks + row * k,
+                    <lane_t*>columns.positions + row * k, k, at + i, True, False, <lane_t*>NULL,
+                )
+        row += step
+
+
 cdef inline bint is_eligible(const Layout* mask, Py_ssize_t at, Py_ssize_t row) noexcept nogil:
     return mask.data[at * mask.stride + row * mask.inner_stride] != 0
 
@@ -105,11 +129,17 @@ cdef bint select_in_columns(
         memset(positions, -1, lanes * k * width)
         for row in range(lanes * k):
             ranks[row] = <lane_t>top_rank(width)
-    for at in range(length):
+    cdef Py_ssize_t ungrouped = LINE_GROUP * unguarded if row_stride == sizeof(rank_t) and not mask.data else length
+    at = 0
+    while at < length:
+        if ungrouped <= at <= overread_lines - LINE_GROUP:
+            insert_line_group(&order, first, stride, rows, k, at, columns, guards, gathered)
+            at += LINE_GROUP
+            continue
         line = <const rank_t*>(first + at * stride)
         direct = 0 if row_stride != sizeof(rank_t) else lanes if at < overread_lines else rows & -step
-        for row in range(direct, rows):
-            gathered[row] = (<const rank_t*>(<const char*>line + row * row_stride))[0]
+        if direct < rows:
+            copy_strided(<const char*>line + direct * row_stride, row_stride, rows - direct, gathered + direct)
         if llabs(row_stride) > llabs(stride):  # short rows: fetch a share of the next tile
             for row in range(at * line_bytes // CACHE_LINE, (at + 1) * line_bytes // CACHE_LINE):
                 prefetch(first + rows * row_stride + row * CACHE_LINE)
@@ -132,6 +162,7 @@ cdef bint select_in_columns(
                     <lane_t*>NULL,
                 )
             row += step
+        at += 1
     return at_top != 0
 
 

@@ -57,18 +57,26 @@ cdef int64_t guess_limit(const TopK* job, rank_t* _width) except? -1:
 
 
 cdef Pieces collect_candidates(TopK* job, rank_t* _width):
-    cdef Pieces pieces = Pieces(job.plan.segments)
-    cdef Py_ssize_t segment
+    cdef Py_ssize_t segment, count, total = 0
     scan_all(job, _width)
     for segment in range(job.plan.segments):
-        pieces.add(piece_of_pairs(partial_pairs(job, segment), job.partial_counts[segment], sizeof(rank_t)))
+        total += job.partial_counts[segment]
+    # If the row is in order, one segment holds them all.
+    cdef Py_ssize_t parts = pieces_for(total, job.plan.threads)
+    cdef Pieces pieces = Pieces(job.plan.segments + parts)
+    for segment in range(job.plan.segments):
+        count = job.partial_counts[segment]
+        pieces.add(
+            piece_of_pairs(partial_pairs(job, segment), count, sizeof(rank_t)),
+            max(1, (count * parts + total // 2) // max(total, 1)),
+        )
     return pieces
 
 
 cdef void write_sorted_share(const SortedRow* row, Py_ssize_t task, rank_t* _scratch) noexcept nogil:
     write_result(
-        row.job, 0, 0, <rank_t*>row.pairs.ranks, row.pairs.positions, task * WRITE_SHARE,
-        min(row.job.k, (task + 1) * WRITE_SHARE), row.found,
+        row.job, 0, 0, row.pairs, row.found, task * WRITE_SHARE, min(row.job.k, (task + 1) * WRITE_SHARE),
+        <rank_t*>NULL,
     )
 
 

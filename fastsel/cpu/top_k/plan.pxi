@@ -18,7 +18,7 @@ cdef struct Plan:
 cdef enum:
     # Insertion costs k steps for each change, against a transposition and a selection.
     MOST_K_IN_COLUMNS = 32
-    SHORT_ROW_BYTES = 256  # up to here, a selection's fixed cost outweighs gathering the rows into lanes
+    SHORT_ROW_BYTES = 320  # up to here, a selection's fixed cost outweighs gathering the rows into lanes
     # Below this length over k, most blocks hold a survivor and their minima save nothing.
     BLOCK_RATIO = 128
     MOST_BLOCK = 512
@@ -40,9 +40,10 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
     cdef bint in_columns = k <= MOST_K_IN_COLUMNS and n < (1 << 30) and source.inner >= max(2, lanes // 4)
     if in_columns and has_adjacent_rows(source):
         return COLUMNS
-    if k == 1 and not masked and n >= WORD:
+    cdef Py_ssize_t shortest_best = max(16, VEC_BYTES // source.width) if source.stride == source.width else WORD
+    if k == 1 and not masked and n >= shortest_best:
         return BEST
-    cdef Py_ssize_t short_bytes = SHORT_ROW_BYTES * (2 + (k >= 8) + 2 * masked) // 2
+    cdef Py_ssize_t short_bytes = SHORT_ROW_BYTES * (4 + (8 <= k <= 128 // source.width) + 3 * masked) // 4
     if in_columns and source.inner >= lanes // 2 and n * max(source.width, 4) <= short_bytes:
         return COLUMNS
     if k == 1 and not masked:
@@ -88,6 +89,8 @@ cdef Plan plan_top_k(
         plan.tile = clamp(round_up(1024 // n, 64), 64, 256)
     elif has_adjacent_rows(source) and not plan.row_by_row:
         plan.tile = line_rows if k * line_rows < n else clamp(rows // threads, 1, line_rows)
+    elif plan.algorithm == BEST and not plan.staged and n <= 1024:  # too short for segments
+        plan.tile = min(64, 4096 // n)
     plan.tile = min(plan.tile, source.inner)
 
     cdef Py_ssize_t tiles = 1 if plan.row_by_row else source.outer * ceil_div(source.inner, plan.tile)

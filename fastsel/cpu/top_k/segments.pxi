@@ -113,7 +113,7 @@ def segment_top_k(cnp.ndarray source not None, offsets, Py_ssize_t k, key, bint 
         if row:
             result_starts[row] = result_starts[row - 1] + min(k, starts[row] - starts[row - 1])
     cdef cnp.npy_intp total = result_starts[rows]
-    values, indices = new_array(total, cnp.PyArray_ITEMSIZE(source)).view(source.descr), new_array(total, 8)
+    values, indices = allocate(1, &total, source.descr), new_array(total, 8)
     if total == 0:
         return values, indices, result_offsets
 

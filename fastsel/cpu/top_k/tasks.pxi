@@ -1,19 +1,5 @@
 # What one thread does: read a segment of a tile of rows, then finish them or leave them to a merge.
 
-cdef struct TopK:
-    Layout source, mask, values, indices  # mask.data is NULL without a mask
-    Order order
-    Py_ssize_t k
-    bint ordered
-    int64_t first_limit
-    int64_t first_index  # added to every index
-    Plan plan
-    Py_ssize_t tiles_across, tiles, tasks_per_segment
-    # With several segments, each leaves its candidates here, as (row, segment, slot).
-    Pairs partial
-    Py_ssize_t partial_slots
-    int64_t* partial_counts
-
 cdef struct Workspace:
     Candidates* rows
     Folding folding
@@ -72,13 +58,9 @@ cdef void gather_rows(
     const Layout* source, const char* first, Py_ssize_t rows, Py_ssize_t count, rank_t* out, Py_ssize_t out_stride
 ) noexcept nogil:
     cdef Py_ssize_t row, i, stride = source.stride, row_stride = source.inner_stride
-    if stride == sizeof(rank_t):
+    if stride == sizeof(rank_t) or rows == 1:
         for row in range(rows):
-            memcpy(out + row * out_stride, first + row * row_stride, count * sizeof(rank_t))
-        return
-    if rows == 1:
-        for i in range(count):
-            out[i] = (<const rank_t*>(first + i * stride))[0]
+            copy_strided(first + row * row_stride, stride, count, out + row * out_stride)
         return
     for i in range(count):
         prefetch(first + (i + GATHER_AHEAD) * stride)
@@ -105,54 +87,48 @@ cdef void stage_chunk(
                 staged[i] = item if flags[i] else worst
 
 
-cdef inline void store_index(char* target, int64_t index, int width) noexcept nogil:
-    if width == 8:
-        (<int64_t*>target)[0] = index
-    else:
-        (<int32_t*>target)[0] = <int32_t>index
-
-
-cdef inline void write_result(
-    const TopK* job, Py_ssize_t outer, Py_ssize_t inner, const rank_t* ranks, const int64_t* positions,
-    Py_ssize_t start, Py_ssize_t stop, Py_ssize_t found,
-) noexcept nogil:
-    """Fills slots `start` to `stop` of a row's result, given its `found` best."""
-    cdef Order order = job.order
-    cdef const char* row = row_start(&job.source, outer, inner)
-    cdef char* values = row_start(&job.values, outer, inner)
-    cdef char* indices = row_start(&job.indices, outer, inner)
-    cdef Py_ssize_t i, value_stride = job.values.stride, index_stride = job.indices.stride
-    cdef Py_ssize_t stride = job.source.stride, filled = clamp(found, start, stop)
-    cdef int64_t first_index = job.first_index
-    cdef int index_width = job.indices.width
-    cdef rank_t value
-    if job.source.length * llabs(stride) <= CHUNK_BYTES:  # the row is still in cache
-        for i in range(start, filled):
-            (<rank_t*>(values + i * value_stride))[0] = (<const rank_t*>(row + positions[i] * stride))[0]
-    else:
-        for i in range(start, filled):
-            value = bits_of(&order, ranks[i])
-            if is_shared_rank(&order, ranks[i]):
-                value = (<const rank_t*>(row + positions[i] * stride))[0]
-            (<rank_t*>(values + i * value_stride))[0] = value
-    for i in range(start, filled):
-        store_index(indices + i * index_stride, positions[i] + first_index, index_width)
-    for i in range(filled, stop):
-        (<rank_t*>(values + i * value_stride))[0] = <rank_t>order.filler
-        store_index(indices + i * index_stride, -1, index_width)
+cdef inline Pairs order_row(const TopK* job, const Workspace* space, Candidates* found, rank_t* ranks) noexcept nogil:
+    """Returns pairs that begin with the row's result."""
+    cdef bint sorts = job.ordered and found.count > 1
+    if found.count > (job.k if not sorts else found.count if job.plan.algorithm == SORT else most_sorted(job.k)):
+        keep_best(found, ranks, job.k >> 4 if sorts else 0)
+    if not sorts:
+        return found.held
+    sort_pairs(
+        ranks, found.held.positions, found.count, space.ordered, space.sort_words, spare_bits_for(sizeof(rank_t))
+    )
+    return space.ordered
 
 
 cdef inline void finish_row(
-    const TopK* job, const Workspace* space, Candidates* found, rank_t* ranks, Py_ssize_t outer, Py_ssize_t inner
+    const TopK* job, const Workspace* space, Candidates* found, Py_ssize_t outer, Py_ssize_t inner, const rank_t* copy
 ) noexcept nogil:
-    cdef Pairs result = found.held
-    cdef bint sorts = job.ordered and found.count > 1
-    if found.count > (job.k if not sorts else found.count if job.plan.algorithm == SORT else most_sorted(job.k)):
-        keep_best(found, ranks)
-    if sorts:
-        result = space.ordered
-        sort_pairs(ranks, found.held.positions, found.count, result, space.sort_words, spare_bits_for(sizeof(rank_t)))
-    write_result(job, outer, inner, <rank_t*>result.ranks, result.positions, 0, job.k, found.count)
+    cdef Pairs best = order_row(job, space, found, <rank_t*>found.held.ranks)
+    write_result(job, outer, inner, best, found.count, 0, job.k, copy)
+
+
+cdef void finish_adjacent_rows(
+    const TopK* job, const Workspace* space, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t rows, const rank_t* copies
+) noexcept nogil:
+    """Their results share cache lines, so a stretch of each is written in turn."""
+    cdef Py_ssize_t row, stretch, start, stop, slot
+    cdef Candidates* found
+    cdef Pairs result
+    for row in range(rows):
+        found = space.rows + row
+        result = order_row(job, space, found, <rank_t*>found.held.ranks)
+        if result.ranks != found.held.ranks:
+            copy_pairs(result, found.held, min(job.k, found.count), sizeof(rank_t))
+    for stretch in range(ceil_div(job.k, WRITE_STRETCH)):
+        start, stop = stretch * WRITE_STRETCH, min(job.k, (stretch + 1) * WRITE_STRETCH)
+        for slot in range(stop, min(job.k, stop + WRITE_STRETCH)):
+            prefetch_slot(&job.values, outer, inner, rows, slot)
+            prefetch_slot(&job.indices, outer, inner, rows, slot)
+        for row in range(rows):
+            write_result(
+                job, outer, inner + row, space.rows[row].held, space.rows[row].count, start, stop,
+                copies + row * space.staged_stride if copies else copies,
+            )
 
 
 cdef inline Py_ssize_t partial_number(
@@ -220,44 +196,38 @@ cdef inline void scan_rows(
             open_rows += not found.closed
         chunk.first += chunk.count
 
+    for row in range(rows if plan.algorithm == HEAP else 0):
+        unwind_heap(space.rows + row, <rank_t*>space.rows[row].held.ranks)
+    if stop > plan.chunk or not plan.staged:
+        staged = NULL  # it does not hold the whole rows
+    if rows > 1 and job.partial.ranks == NULL and has_adjacent_rows(&job.indices):
+        finish_adjacent_rows(job, space, outer, inner, rows, staged)
+        return
     for row in range(rows):
         found = space.rows + row
-        if plan.algorithm == HEAP:
-            unwind_heap(found, <rank_t*>found.held.ranks)
         if job.partial.ranks == NULL:
-            finish_row(job, space, found, <rank_t*>found.held.ranks, outer, inner + row)
+            finish_row(job, space, found, outer, inner + row, staged + row * space.staged_stride if staged else staged)
             continue
-        if found.count > job.k and plan.algorithm != SORT:
-            keep_best(found, <rank_t*>found.held.ranks)
+        if found.count > job.k and plan.algorithm != SORT and not plan.row_by_row:
+            keep_best(found, <rank_t*>found.held.ranks, 0)
         job.partial_counts[partial_number(job, outer, inner + row, segment)] = found.count
 
 
-cdef inline Layout tile_layout(
-    const Layout* layout, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t start
+cdef inline void scan_for_best(
+    const TopK* job, Py_ssize_t outer, Py_ssize_t inner, Py_ssize_t rows, rank_t* _width
 ) noexcept nogil:
-    cdef Layout tile = layout[0]
-    if tile.data:
-        tile.data = row_start(layout, outer, inner) + start * tile.stride
-    return tile
-
-
-cdef inline void write_columns(
-    const TopK* job, Layout source, Layout values, Layout indices, Py_ssize_t rows, const lane_t* positions,
-    rank_t filler,
-) noexcept nogil:
-    cdef int step = VEC_BYTES // sizeof(lane_t)
-    cdef Py_ssize_t row, i, k = job.k
-    cdef int64_t position
-    cdef rank_t item, vacant
-    for i in range(k):
-        for row in range(rows):
-            position = positions[column_slot(row, k, sizeof(lane_t)) + i * step]
-            vacant = <rank_t>(position >> 63)  # a branch here would be mispredicted
-            item = (<const rank_t*>(source.data + row * source.inner_stride + max(position, 0) * source.stride))[0]
-            (<rank_t*>(values.data + row * values.inner_stride))[0] = (item & ~vacant) | (filler & vacant)
-            store_index(indices.data + row * indices.inner_stride, position, indices.width)
-        values.data += values.stride
-        indices.data += indices.stride
+    """For whole, contiguous rows. It saves the upkeep of candidates, which would take as long as a short row."""
+    cdef Layout source = tile_layout(&job.source, outer, inner, 0), values = tile_layout(&job.values, outer, inner, 0)
+    cdef Layout indices = tile_layout(&job.indices, outer, inner, 0)
+    cdef Order order = job.order
+    cdef VecOrder vector = vec_order(&order, sizeof(rank_t))
+    cdef const rank_t* items
+    cdef Py_ssize_t row, at
+    for row in range(rows):
+        items = <const rank_t*>row_start(&source, 0, row)
+        at = find_best(&order, &vector, items, source.length)
+        (<rank_t*>row_start(&values, 0, row))[0] = items[at]
+        store_index(row_start(&indices, 0, row), at + job.first_index, indices.width)
 
 
 cdef inline void scan_columns(
@@ -273,10 +243,7 @@ cdef inline void scan_columns(
     if select_in_columns(&job.order, &source, &mask, rows, stop - start, k, &space.columns, guards, line):
         fill_vacancies(&job.order, &source, &mask, rows, stop - start, k, positions, line)
     if job.partial.ranks == NULL:
-        write_columns(
-            job, source, tile_layout(&job.values, outer, inner, 0), tile_layout(&job.indices, outer, inner, 0), rows,
-            positions, <rank_t>job.order.filler,
-        )
+        write_columns(job, outer, inner, rows, positions, <rank_t>job.order.filler)
         return
     for row in range(rows):
         number = partial_number(job, outer, inner + row, segment)
@@ -299,7 +266,9 @@ cdef void scan_tiles(const TopK* job, Py_ssize_t task, rank_t* scratch) noexcept
     cdef Py_ssize_t outer = first_tile // job.tiles_across, inner = first_tile % job.tiles_across * job.plan.tile
     for _ in range(share_start(job.tiles, share + 1, job.tasks_per_segment) - first_tile):
         rows = min(job.plan.tile, job.source.inner - inner)
-        if job.plan.algorithm != COLUMNS:
+        if job.plan.algorithm == BEST and not job.plan.staged and job.plan.segments == 1:
+            scan_for_best(job, outer, inner, rows, scratch)
+        elif job.plan.algorithm != COLUMNS:
             scan_rows(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.staged)
         elif rank_t is int64_t:
             scan_columns(job, &space, outer, inner, rows, segment, start, stop, <rank_t*>space.columns.line,
@@ -327,4 +296,4 @@ cdef void merge_segments(const TopK* job, Py_ssize_t row, rank_t* scratch) noexc
         memmove(<rank_t*>found.held.ranks + found.count, part.ranks, count * sizeof(rank_t))
         memmove(found.held.positions + found.count, part.positions, count * sizeof(int64_t))
         found.count += count
-    finish_row(job, &space, &found, <rank_t*>found.held.ranks, row // job.source.inner, row % job.source.inner)
+    finish_row(job, &space, &found, row // job.source.inner, row % job.source.inner, <rank_t*>NULL)

@@ -94,7 +94,8 @@ cdef void select_in_chunk(
     cdef rank_t* lane_minima = <rank_t*>found.lane_minima
     cdef rank_t* block_minima = <rank_t*>folding.block_minima
     cdef Py_ssize_t i, blocks = 0, lanes = folding.lanes, block = folding.block
-    if not found.lanes_started:
+    cdef bint first = not found.lanes_started
+    if first:
         found.lanes_started = True
         for i in range(lanes // step):
             pad_ranks(lane_minima, i * step)
@@ -106,9 +107,18 @@ cdef void select_in_chunk(
         fold_vectors(&as_ranks, block_minima, blocks, lane_minima, lanes)
     elif lanes:
         fold_vectors(&order, items, chunk.count // step, lane_minima, lanes)
+    cdef rank_t limit = 0
+    cdef bint flooded = False
     if lanes:
-        lower_limit(found, kth_bound(lane_minima, lanes, found.k, found.k >> 4))
+        limit = kth_bound(lane_minima, lanes, found.k, found.k >> 4)
+        # If every lane reaches the limit, most items may tie with it. Then the better ones are taken first.
+        flooded = first and limit <= found.limit and count_at_most(lane_minima, lanes, limit) == lanes
+        lower_limit(found, limit)
+    if flooded:
+        admit_only_below(found, limit)
     if blocks:
         filter_blocks(found, chunk, items, folding, blocks)
     else:
         filter_words(found, chunk, items, NULL, ceil_div(chunk.count, WORD))
+    if flooded and found.count < found.k:
+        admit_ties(found, chunk, items, limit)

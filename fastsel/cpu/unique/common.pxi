@@ -73,13 +73,13 @@ cdef Groups group_around_common(const Layout* source, const Order* order, rank_t
     cdef Order own_bits = identity_order(sizeof(rank_t))
     cdef Groups kept = group_marked(source, &own_bits, marks, VALUES | (wanted & INDEX))
     cdef Layout items = array_line(kept.values)
-    cdef Groups groups = find_groups(&items, order, wanted | VALUES, NO_COMMON, threads, &common)
+    cdef Groups groups = find_groups(&items, order, wanted | VALUES, ANY_REGIME, threads, &common, False)
     cdef Py_ssize_t group = find_group(order, <rank_t*>groups.values.data, len(groups.values), common)
     kept.values = None
     if wanted & COUNTS:
         (<int64_t*>groups.counts.data)[group] += n - marks.total
     if wanted & INDEX:
-        take(kept.index, groups.index, groups.index, threads)
+        take(kept.index, groups.index, groups.index, None, threads)
     cdef cnp.ndarray kept_inverse = groups.inverse
     cdef Restoring job
     if wanted & INVERSE:

@@ -2,7 +2,7 @@
 # up early, and the next one takes over; the sort always finishes.
 
 cdef enum Regime:
-    ANY_REGIME, IN_ORDER, COUNTING, BITMAP, HASHING, SORTING, COMMON, NO_COMMON
+    ANY_REGIME, IN_ORDER, COUNTING, BITMAP, HASHING, SORTING, COMMON
 
 REGIMES = {
     "auto": ANY_REGIME, "in order": IN_ORDER, "counting": COUNTING, "bitmap": BITMAP, "hashing": HASHING,
@@ -15,10 +15,8 @@ cdef enum:
     COUNTED_CELLS_PER_VALUE = 24
     BITS_PER_VALUE = 256
     FEWEST_BITS = 1 << 16  # in a smaller bitmap, updates wait for each other's words
-    # A table pays while each of a share's values comes up this often; half as often if a sort would need positions.
-    FEWEST_REPEATS = 12
-    SMALL_TABLE = 2048  # values; up to here, a third as often will do
-    MOST_HASHED = 1 << 20  # values in one share's table
+    MOST_HASHED = 1 << 21  # values in one share's table
+    FEWEST_LOOKED = 256  # items; fewer are sorted in little more time than a look takes
     MOST_FORCED_CELLS = 1 << 24
     MOST_AS_MET = 1 << 17  # items; beyond, threads gain more than ordering the groups afterwards costs
     FEWEST_WITH_COMMON = 2048  # items, to repay a second look
@@ -71,19 +69,39 @@ cdef Groups try_dense(
     return None
 
 
+cdef inline Tracking tracking_for(int wanted) noexcept:
+    return POSITIONS if wanted & INDEX else INVERSE_ONLY if wanted & INVERSE else RANKS_ONLY
+
+
+cdef Groups try_hashing(
+    const Layout* source, const Order* order, const Look* look, bint forced, int wanted, int threads, rank_t* _width
+):
+    cdef Shares shares = cut_shares(flat_size(source), 1.5, threads, 1)
+    cdef double items = min(shares.size, shares.total), distinct = look.distinct / pow(shares.count, look.growth)
+    cdef double sorting = sort_nanoseconds(shares.total, source.width, tracking_for(wanted), threads)
+    if not forced and table_nanoseconds(items * look.changing_share, distinct) > sorting:
+        return None
+    # Once begun, a table goes on well past the point at which it pays, as starting again would cost more.
+    cdef double most = MOST_HASHED if forced else min(max(2 * distinct, items / 6), MOST_HASHED)
+    return group_by_hashing(source, order, min(distinct, most), <Py_ssize_t>most, wanted, shares, _width)
+
+
+cdef Groups group_by_sorting(const Layout* source, const Order* order, int wanted, int threads, rank_t* _width):
+    cdef OwnedPairs sorted = sort_flat(source, order, tracking_for(wanted), threads, _width)
+    return group_sorted(sorted, mark_sorted(sorted, threads), order, wanted)
+
+
 cdef Groups find_groups(
-    const Layout* source, const Order* order, int wanted, Regime forced, int threads, rank_t* _width
+    const Layout* source, const Order* order, int wanted, Regime forced, int threads, rank_t* _width,
+    bint may_set_aside=True,
 ):
     cdef Py_ssize_t n = flat_size(source)
+    if forced == SORTING or (not forced and n < FEWEST_LOOKED):
+        return group_by_sorting(source, order, wanted, threads, _width)
     cdef Look look = look_at_items(source, order, threads, _width)
-    cdef Shares shares = cut_shares(n, 1.0, threads, 1)
     cdef Groups groups = None
-    cdef OwnedPairs sorted
     cdef Marks marks
-    cdef bint descended, may_set_aside = not forced and n >= FEWEST_WITH_COMMON
-    if forced == NO_COMMON:
-        forced = ANY_REGIME
-
+    cdef bint descended
     # An array of one value looks ascending too, but counting reads it only once.
     if forced == IN_ORDER or (not forced and look.ascending and look.least < look.greatest):
         marks = mark_changes(source, order, threads, &descended)
@@ -91,28 +109,15 @@ cdef Groups find_groups(
             return group_marked(source, order, marks, wanted)
         marks = None
     if forced in (ANY_REGIME, COUNTING, BITMAP):
-        groups = try_dense(source, order, &look, forced, wanted, shares, _width)
+        groups = try_dense(source, order, &look, forced, wanted, cut_shares(n, 1.0, threads, 1), _width)
     # A table that stays in the L1 cache takes a common value almost as fast as it can be set aside.
+    may_set_aside &= not forced and n >= FEWEST_WITH_COMMON
     may_set_aside &= look.common_share > (0.75 if look.distinct < 256 else 0.25)
     if groups is None and (forced == COMMON or may_set_aside):
         return group_around_common(source, order, <rank_t>look.commonest, wanted, threads)
-    cdef Py_ssize_t most_distinct = min(n, shares.size) // FEWEST_REPEATS
-    most_distinct = max(most_distinct * (2 if wanted & INDEX else 1), min(3 * most_distinct, <Py_ssize_t>SMALL_TABLE))
-    most_distinct = MOST_HASHED if forced else min(most_distinct, <Py_ssize_t>MOST_HASHED)
-    cdef double in_share = look.distinct / pow(shares.count, look.growth)
-    if shares.count == 2 and most_distinct < in_share <= min(4 * most_distinct, SPARSE_SLOTS // 2):
-        # One table in the L2 cache still beats a sort on two threads.
-        shares, most_distinct = cut_shares(n, 1.0, 1), 4 * most_distinct
-    if groups is None and forced in (ANY_REGIME, HASHING) and in_share <= most_distinct:
-        # Once begun, a table goes on past that mark, as starting again would cost more.
-        groups = group_by_hashing(source, order, in_share, 2 * most_distinct, wanted, shares, _width)
-    if groups is None:
-        sorted = sort_flat(
-            source, order, POSITIONS if wanted & INDEX else INVERSE_ONLY if wanted & INVERSE else RANKS_ONLY, threads,
-            _width,
-        )
-        groups = group_sorted(sorted, mark_sorted(sorted, threads), order, wanted)
-    return groups
+    if groups is None and forced in (ANY_REGIME, HASHING):
+        groups = try_hashing(source, order, &look, forced, wanted, threads, _width)
+    return group_by_sorting(source, order, wanted, threads, _width) if groups is None else groups
 
 
 def unique(cnp.ndarray source not None, key, int wanted, _cells, str regime, Py_ssize_t threads):
@@ -149,12 +154,16 @@ def unique_as_met(cnp.ndarray source not None, key, int wanted):
     return None if groups is None else groups.arrays(source.descr)
 
 
-def judge_keys(const uint64_t[::1] keys, Py_ssize_t changes, Py_ssize_t n):
-    cdef Py_ssize_t i, count = len(keys)
+def judge_keys(cnp.ndarray sample not None, Py_ssize_t changes, Py_ssize_t n):
+    cdef Py_ssize_t i, count = cnp.PyArray_NBYTES(sample) // 8
     cdef cnp.ndarray scratch = new_array(look_bytes(count, 8), 1)
     cdef char* free = scratch.data
     cdef int64_t* ranks = <int64_t*>carve(&free, count * 8)
     for i in range(count):
-        ranks[i] = rank_of_key(keys[i], 8)
+        ranks[i] = rank_of_key((<const uint64_t*>sample.data)[i], 8)
     cdef Look look = judge_sample(ranks, count, changes, n, free)
-    return key_of_rank(look.least, 8), key_of_rank(look.greatest, 8), look.distinct, look.ascending, look.unrepeated
+    return {
+        "least": key_of_rank(look.least, 8), "greatest": key_of_rank(look.greatest, 8),
+        "commonest": key_of_rank(look.commonest, 8), "distinct": look.distinct, "common_share": look.common_share,
+        "changing_share": look.changing_share, "ascending": look.ascending, "unrepeated": look.unrepeated,
+    }

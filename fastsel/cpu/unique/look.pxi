@@ -5,7 +5,7 @@ cdef struct Look:
     double distinct
     double growth  # the power of the length that the distinct values grow with, if they have a long tail
     int64_t commonest
-    double common_share  # of the sample
+    double common_share, changing_share  # of the sample; the latter differ from the item before them
     bint ascending, unrepeated
 
 cdef enum:
@@ -16,6 +16,19 @@ cdef enum:
 cdef inline Py_ssize_t looks_for(Py_ssize_t n) noexcept nogil:
     """With this many draws, about eight pairs are equal where one item in four is distinct."""
     return min(n, clamp(<Py_ssize_t>(2 * sqrt(n)), FEWEST_LOOKS, MOST_LOOKS))
+
+
+cpdef (double, double) estimate_distinct(
+    Py_ssize_t count, Py_ssize_t seen, Py_ssize_t once, Py_ssize_t twice, Py_ssize_t n
+) noexcept nogil:
+    """Also returns their growth. `count` draws from `n` items have `seen` values, some of them `once` or `twice`."""
+    # Chao's estimate of the values that no draw met.
+    cdef double distinct = seen + once * (once - 1.0) / (2 * twice + 1)
+    # That is far too low for a long tail beside a few frequent values, which grows as a power instead.
+    cdef double power = 1 - 2.0 * twice / max(once, 1)
+    if power <= 0.5 or count - once - 2 * twice <= 2 * twice + 8:
+        return distinct, 0
+    return max(distinct, seen + once * (pow(<double>n / count, power) - 1) / power), power
 
 
 cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_ssize_t n, char* free) noexcept nogil:
@@ -37,15 +50,9 @@ cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_s
         look.commonest, longest = ranks[i] if length > longest else look.commonest, max(longest, length)
         length *= not ends
     look.unrepeated, look.common_share = seen == count, <double>longest / count
-    # Chao's estimate of the values that no draw met. There are no more values than runs.
-    look.distinct = seen + once * (once - 1.0) / (2 * twice + 1)
-    # That is far too low for a long tail beside a few frequent values, which grows as a power instead.
-    cdef double power = 1 - 2.0 * twice / max(once, 1)
-    look.growth = 0
-    if power > 0.5 and count - once - 2 * twice > 2 * twice + 8:
-        look.growth = power
-        look.distinct = max(look.distinct, seen + once * (pow(<double>n / count, power) - 1) / power)
-    look.distinct = min(look.distinct, n * min(1.0, (changes + 1.0) / count))
+    look.distinct, look.growth = estimate_distinct(count, seen, once, twice, n)
+    look.changing_share = min(1.0, (changes + 1.0) / count)
+    look.distinct = min(look.distinct, n * look.changing_share)  # there are no more values than runs
     return look
 
 

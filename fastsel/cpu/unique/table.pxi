@@ -7,8 +7,10 @@ cdef struct Slot:
 
 cdef struct Table:
     Slot* slots
-    Slot* outgrown  # to be moved into `slots`
-    Py_ssize_t size, outgrown_size, used
+    const Slot* outgrown  # to be moved into `slots`
+    uint32_t* places  # by number: the slot
+    uint32_t* firsts  # by number: the offset in the share; NULL unless an index is wanted
+    Py_ssize_t size, used
     Py_ssize_t next  # the item at which the share goes on
     Py_ssize_t probes_left
     Py_ssize_t merged_at
@@ -21,7 +23,7 @@ cdef struct Hashing:
     Table* tables
     bint counting  # otherwise a slot's count stays at one, and its line stays clean
     int64_t* inverse
-    uint32_t** firsts  # (share, number): offsets in the share; NULL unless an index is wanted
+    bint indexing
     # Values that every table numbers first, in order. If no other turns up, the numbers are the inverse as they stand.
     const void* seeds
     Py_ssize_t seed_count
@@ -37,6 +39,11 @@ cdef enum:
     HOMES = BATCH + SCATTER_AHEAD
     SEEDING_REPEATS = 16  # a stretch this many times the distinct values holds them all, unless some are rare
     PROBES_PER_ITEM = 4  # beyond this average, the keys defeat the hash and the sort takes over
+
+
+cdef inline double table_nanoseconds(double items, double distinct) noexcept nogil:
+    """A look-up slows down as the table leaves each cache. A new value, which is also sorted, costs ten of them."""
+    return (1.4 + 0.08 * cbrt(distinct)) * (items + 10 * distinct)
 
 
 cdef inline Py_ssize_t table_room(const Hashing* job, Py_ssize_t size) noexcept nogil:
@@ -72,10 +79,11 @@ cdef inline void move_into_table(Table* table, int shift, rank_t* _width) noexce
     cdef const Slot* old
     memset(table.slots, 0, table.size * sizeof(Slot))
     table.slots[0].code = 1  # now no free slot holds a code whose home it is, so a match needs no further test
-    for i in range(table.outgrown_size):
-        old = table.outgrown + i
-        if old.count and table.probes_left > 0:
-            probe(table, old.code, home_slot(<rank_t>old.code, shift))[0] = old[0]
+    for i in range(table.used):
+        if table.probes_left > 0:
+            old = table.outgrown + table.places[i]
+            table.places[i] = probe(table, old.code, home_slot(<rank_t>old.code, shift)) - table.slots
+            table.slots[table.places[i]] = old[0]
 
 
 cdef Slot* find_or_add(
@@ -85,10 +93,26 @@ cdef Slot* find_or_add(
     cdef Slot* slot = probe(table, code, home)
     if slot.count == 0:
         slot.code, slot.number, slot.count = code, table.used, not job.counting
-        if job.firsts:
-            job.firsts[share][table.used] = table.next - share * job.shares.size + offset
+        table.places[table.used] = slot - table.slots
+        if table.firsts:
+            table.firsts[table.used] = table.next - share * job.shares.size + offset
         table.used += 1
     return slot
+
+
+cdef inline void look_up_head(
+    const Hashing* job, Py_ssize_t share, Slot* slots, const Batch* batch, Py_ssize_t head, const rank_t* codes,
+    const uint32_t* homes, bint counting, bint general, int64_t* numbers,
+) noexcept nogil:
+    if general:
+        prefetch(slots + homes[head + SCATTER_AHEAD])
+    cdef Slot* slot = slots + homes[head]
+    if rarely(slot.code != codes[head]):
+        slot = find_or_add(job, share, codes[head], homes[head], head_offset(batch, head))
+    if counting:
+        slot.count += head_weight(batch, head) if general else 1
+    if numbers:
+        numbers[head] = slot.number
 
 
 cdef inline void look_up_batch(
@@ -97,18 +121,13 @@ cdef inline void look_up_batch(
 ) noexcept nogil:
     """Unless `general`, the batch has no runs and the table is in cache."""
     cdef Slot* slots = job.tables[share].slots
-    cdef Slot* slot
-    cdef Py_ssize_t i
-    for i in range(batch.heads):
-        if general:
-            prefetch(slots + homes[i + SCATTER_AHEAD])
-        slot = slots + homes[i]
-        if rarely(slot.code != codes[i]):
-            slot = find_or_add(job, share, codes[i], homes[i], head_offset(batch, i))
-        if counting:
-            slot.count += head_weight(batch, i) if general else 1
-        if numbers:
-            numbers[i] = slot.number
+    cdef Py_ssize_t i, head = 0, heads = batch.heads
+    while head + 4 <= heads and not general:
+        for i in range(4):
+            look_up_head(job, share, slots, batch, head + i, codes, homes, counting, False, numbers)
+        head += 4
+    for head in range(head, heads):
+        look_up_head(job, share, slots, batch, head, codes, homes, counting, general, numbers)
 
 
 cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
@@ -152,23 +171,15 @@ cdef void fill_table(const Hashing* job, Py_ssize_t share, rank_t* buffer) noexc
 
 cdef void empty_table(const Hashing* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
     cdef const Table* table = job.tables + share
-    cdef Py_ssize_t i, filled, start = 0
-    cdef uint32_t[BATCH] occupied
+    cdef Py_ssize_t i
     cdef const Slot* slot
-    while start < table.size:
-        filled = 0
-        for i in range(start, min(table.size, start + BATCH)):
-            occupied[filled] = i
-            filled += table.slots[i].count != 0
-        for i in range(filled):
-            slot = table.slots + occupied[i]
-            (<rank_t*>job.merged_ranks)[table.merged_at + slot.number] = rank_of_code(&job.order, <rank_t>slot.code)
-            if job.merged_counts:
-                job.merged_counts[table.merged_at + slot.number] = slot.count
-        start += BATCH
-    if job.firsts:
-        for i in range(table.used):
-            job.merged_firsts[table.merged_at + i] = share * job.shares.size + job.firsts[share][i]
+    for i in range(table.used):
+        slot = table.slots + table.places[i]
+        (<rank_t*>job.merged_ranks)[table.merged_at + i] = rank_of_code(&job.order, <rank_t>slot.code)
+        if job.counting:
+            job.merged_counts[table.merged_at + i] = slot.count
+        if job.indexing:
+            job.merged_firsts[table.merged_at + i] = share * job.shares.size + table.firsts[i]
 
 
 cdef void renumber_share(const Hashing* job, Py_ssize_t share, void* _scratch) noexcept nogil:
@@ -183,13 +194,17 @@ cdef void renumber_share(const Hashing* job, Py_ssize_t share, void* _scratch) n
 cdef cnp.ndarray grow_table(Hashing* job, Py_ssize_t share, double distinct):
     """Gives a share an empty table for `distinct` ranks, and returns its memory."""
     cdef Table* table = job.tables + share
-    table.outgrown, table.outgrown_size, table.size = table.slots, table.size, table_size(job, distinct)
-    cdef cnp.ndarray storage = new_array(table.size * (sizeof(Slot) + (sizeof(uint32_t) if job.firsts else 0)), 1)
+    cdef Table old = table[0]
+    table.outgrown, table.size = old.slots, table_size(job, distinct)
+    cdef Py_ssize_t numbers = table_room(job, table.size) + BATCH
+    cdef cnp.ndarray storage = new_array(table.size * sizeof(Slot) + numbers * (8 if job.indexing else 4), 1)
     table.slots = <Slot*>storage.data
-    if job.firsts:
-        if table.used:
-            memcpy(table.slots + table.size, job.firsts[share], table.used * sizeof(uint32_t))
-        job.firsts[share] = <uint32_t*>(table.slots + table.size)
+    table.places = <uint32_t*>(table.slots + table.size)
+    table.firsts = table.places + numbers if job.indexing else <uint32_t*>NULL
+    if table.used:
+        memcpy(table.places, old.places, table.used * sizeof(uint32_t))
+    if table.used and job.indexing:
+        memcpy(table.firsts, old.firsts, table.used * sizeof(uint32_t))
     return storage
 
 
@@ -222,15 +237,12 @@ cdef Groups group_by_hashing(
     cdef int width = sizeof(rank_t)
     cdef Hashing job
     memset(&job, 0, sizeof(Hashing))
-    cdef cnp.ndarray headers = new_array(shares.count * (sizeof(Table) + sizeof(void*)), 1)
-    memset(headers.data, 0, len(headers))
+    cdef cnp.ndarray headers = new_zeros(shares.count * sizeof(Table), 1)
     job.source, job.order, job.shares, job.tables = source[0], order[0], shares, <Table*>headers.data
     cdef Py_ssize_t share, merged = 0
     for share in range(shares.count):
         job.tables[share].next, job.tables[share].probes_left = share * shares.size, 16 * BATCH
-    job.counting = wanted & COUNTS != 0
-    if wanted & INDEX:
-        job.firsts = <uint32_t**>(job.tables + shares.count)
+    job.counting, job.indexing = wanted & COUNTS != 0, wanted & INDEX != 0
     cdef Groups items = Groups()
     items.allocate(wanted & INVERSE, 0, shares.total, width)
     job.inverse = items.out.inverse
@@ -273,7 +285,7 @@ cdef Groups group_by_hashing(
         return partial
     cdef Groups groups = group_sorted(sorted, mark_sorted(sorted, shares.threads), order, wanted, job.merged_counts)
     if wanted & INDEX:
-        take(partial.index, groups.index, groups.index, shares.threads)
+        take(partial.index, groups.index, groups.index, None, shares.threads)
     if wanted & INVERSE:
         job.merged_groups = groups.out.inverse
         if merged > shares.count * job.seed_count:

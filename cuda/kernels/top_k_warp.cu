@@ -1,34 +1,6 @@
-// Top-k in registers: a thread for each row, or a warp for each row. HELD is the number of entries
-// (top_k_thread) or items (top_k_warp) that a thread holds.
+// Top-k of short rows, each in the registers of a warp. A thread holds HELD items.
 #define INDEX_BITS 32  // packing then costs no instruction
 #include "top_k_rows.cuh"
-
-// For very short rows, and for many rows that lie side by side. Keeps the best HELD >= k in order.
-KERNEL(top_k_thread, TopK) {
-    if (grid_thread() >= p.rows) return;
-    const Row row(p, grid_thread());
-    constexpr int IN_FLIGHT = 8;
-    Entry best[HELD];
-#pragma unroll
-    for (int i = 0; i < HELD; i++) best[i] = NO_ENTRY;
-    for (Index first = 0; first < row.items.length; first += IN_FLIGHT) {
-        Item items[IN_FLIGHT];
-#pragma unroll
-        for (int j = 0; j < IN_FLIGHT; j++) items[j] = row.items[least(first + j, row.items.length - 1)];
-#pragma unroll
-        for (int j = 0; j < IN_FLIGHT; j++) {
-            if (!row.competes(first + j)) continue;
-            const Entry entry = row.entry(p.order.key(items[j]), first + j);
-            if (entry >= best[HELD - 1]) continue;
-#pragma unroll
-            for (int i = HELD - 1; i > 0; i--) best[i] = entry < best[i - 1] ? best[i - 1] : least(entry, best[i]);
-            best[0] = least(entry, best[0]);
-        }
-    }
-#pragma unroll
-    for (int i = 0; i < HELD; i++)
-        if (i < row.k) row.write(i, best[i]);
-}
 
 DEVICE Key warp_sort(Key key) {
 #pragma unroll

@@ -1,0 +1,93 @@
+// Top-k for small k, by insertion in registers. One thread takes a row, or a few share it.
+#define INDEX_BITS 32  // packing then costs no instruction
+#include "top_k_rows.cuh"
+
+constexpr int RESIDENT_THREADS = HELD * ENTRY_BYTES > 64 ? 512 : 1024;
+
+// A thread's best HELD >= k entries, in order.
+struct Best {
+    static constexpr int IN_FLIGHT = 8;
+    Entry entries[HELD];
+
+    DEVICE Best() {
+#pragma unroll
+        for (int i = 0; i < HELD; i++) entries[i] = NO_ENTRY;
+    }
+    DEVICE void insert(Entry entry) {
+        if (entry >= entries[HELD - 1]) return;
+#pragma unroll
+        for (int i = HELD - 1; i > 0; i--)
+            entries[i] = entry < entries[i - 1] ? entries[i - 1] : least(entry, entries[i]);
+        entries[0] = least(entry, entries[0]);
+    }
+    DEVICE void drop_first() {
+#pragma unroll
+        for (int i = 0; i < HELD; i++) entries[i] = i + 1 < HELD ? entries[i + 1] : NO_ENTRY;
+    }
+    // Inserts every `Step`-th item from `first` on.
+    template <int Step> DEVICE void scan(const Row& row, Index first) {
+        Item items[IN_FLIGHT];
+        const Index untested = row.p.mask ? 0 : row.items.length - (IN_FLIGHT - 1) * Step;
+        for (const char* at = row.items.data + first * row.items.stride; first < untested; first += IN_FLIGHT * Step) {
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++, at += Step * row.items.stride)
+                items[i] = *reinterpret_cast<const Item*>(at);
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++) insert(row.entry(row.p.order.key(items[i]), first + i * Step));
+        }
+        for (; first < row.items.length; first += IN_FLIGHT * Step) {
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++) items[i] = row.items[least(first + i * Step, row.items.length - 1)];
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++)
+                if (row.competes(first + i * Step)) insert(row.entry(row.p.order.key(items[i]), first + i * Step));
+        }
+    }
+    DEVICE void write(const Row& row) const {
+#pragma unroll
+        for (int i = 0; i < HELD; i++)
+            if (i < row.k) row.write(i, entries[i]);
+    }
+};
+
+// For very short rows, and for very many rows that lie side by side.
+KERNEL_OF(RESIDENT_THREADS, top_k_thread, TopK) {
+    if (grid_thread() >= p.rows) return;
+    const Row row(p, grid_thread());
+    Best best;
+    best.scan<1>(row, 0);
+    best.write(row);
+}
+
+// For fewer rows that lie side by side: each lane has one, and the warps share its items.
+KERNEL_OF(RESIDENT_THREADS, top_k_warps, TopK) {
+    __shared__ Entry offered[WARPS][32];
+    const i64 number = i64(blockIdx.x) * 32 + lane();
+    const Row row(p, least(number, p.rows - 1));
+    Best best;
+    best.scan<WARPS>(row, warp());
+    for (int slot = 0; slot < p.k; slot++) {
+        offered[warp()][lane()] = best.entries[0];
+        __syncthreads();
+        Entry next = NO_ENTRY;
+        for (int other = 0; other < WARPS; other++) next = least(next, offered[other][lane()]);
+        if (best.entries[0] == next) best.drop_first();
+        if (warp() == slot % WARPS && number < p.rows && slot < row.k) row.write(slot, next);
+        __syncthreads();
+    }
+}
+
+// For the least k, in many rows that are too long for a warp's registers: its lanes share the items.
+KERNEL_OF(RESIDENT_THREADS, top_k_lanes, TopK) {
+    if (grid_thread() / 32 >= p.rows) return;
+    const Row row(p, grid_thread() / 32);
+    Best best;
+    best.scan<32>(row, lane());
+    Entry result = NO_ENTRY;
+    for (int slot = 0; slot < row.k; slot++) {
+        const Entry next = warp_least(best.entries[0]);
+        if (lane() == slot) result = next;
+        if (best.entries[0] == next) best.drop_first();
+    }
+    if (lane() < row.k) row.write(lane(), result);
+}
