@@ -19,6 +19,7 @@ ORDERED_DISTRIBUTIONS = ["normal", "sorted", "walk", "zipf", "few", "mostly zero
 FLOAT_DISTRIBUTIONS = ["normal", "softmax", "half -inf"]
 DTYPES = ["float32"] * 3 + ["float64", "float16", "int64", "int64", "int32", "int16", "uint8"]
 LAYOUTS = {"C": lambda a: a, "Fortran": lambda a: a.T.copy().T, "sliced": lambda a: np.repeat(a, 2, 0)[::2]}
+MOST_SEGMENT_ITEMS = 10_000_000  # a Python loop over the rows is one of the peers
 MOST_ROW_ITEMS = 3_000_000  # NumPy takes minutes to check the unique rows of more
 
 
@@ -88,6 +89,30 @@ def top_k(rng: random.Random, size: int) -> Draw:
 
     options = ", smallest" * (not largest) + ", unsorted" * (not ordered) + ", where" * masked
     return f"top_k {array}, k={k}, axis {axis}{options}", make
+
+
+def segments(rng: random.Random, size: int) -> Draw:
+    array = RandomArray(rng, (min(size, MOST_SEGMENT_ITEMS),), nans=False)
+    array.dtype = array.dtype.replace("float16", "float32")  # Numba has none
+    size = array.shape[0]
+    mean, spread = log_uniform(rng, 2, size), rng.choice([0.3, 1, 2])
+    k = log_uniform(rng, 1, mean)
+
+    def gpu_peers(values: Any, offsets: Any) -> dict[str, Call]:
+        from .sparse_gpu import by_two_sorts
+
+        return {"PyTorch": lambda: values[by_two_sorts(values, offsets, k)]}
+
+    def make() -> Workload:
+        a, ends = array.make(), np.random.default_rng(size).lognormal(0, spread, size // mean).cumsum()
+        offsets = np.append(0, ends / ends[-1] * size).round().astype(np.int64)
+        return Workload(
+            [a, offsets], lambda values, starts, device=None: fastsel.segment_top_k(values, starts, k, device=device),
+            lambda: sparse_cpu.row_loops(a, offsets, k), gpu_peers,
+            lambda result: sparse_cpu.check_rows(a, offsets, k, result[0], result[2]),
+        )  # fmt: skip
+
+    return f"segment_top_k {array}, rows of about {mean}, k={k}", make
 
 
 def unique(rng: random.Random, size: int) -> Draw:
@@ -176,4 +201,4 @@ def sparse(rng: random.Random, size: int) -> Draw:
     return f"{name} {dtype} {len(shape)}x{count} in {prod(shape):.0e} cells", make
 
 
-FAMILIES = [top_k] * 8 + [unique] * 7 + [consecutive] + [sparse] * 4
+FAMILIES = [top_k] * 8 + [unique] * 7 + [consecutive, segments] + [sparse] * 4

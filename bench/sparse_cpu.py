@@ -89,7 +89,7 @@ def _argpartition_rows(data: Any, offsets: Any, k: int, starts: Any, kept: Any) 
         kept[starts[row] : starts[row + 1]] = first + np.sort(best)
 
 
-def _row_loops(data: NDArray[Any], offsets: NDArray[Any], k: int) -> dict[str, Call]:
+def row_loops(data: NDArray[Any], offsets: NDArray[Any], k: int) -> dict[str, Call]:
     """Each returns the kept positions and where each row's begin."""
 
     def run(select: Any) -> tuple[Any, Any]:
@@ -105,8 +105,8 @@ def _row_loops(data: NDArray[Any], offsets: NDArray[Any], k: int) -> dict[str, C
     return calls
 
 
-def _check_rows(data: NDArray[Any], offsets: NDArray[Any], k: int, best: NDArray[Any], starts: NDArray[Any]) -> None:
-    for row in [*range(0, len(offsets) - 1, len(offsets) // 200), np.diff(offsets).argmax()]:
+def check_rows(data: NDArray[Any], offsets: NDArray[Any], k: int, best: NDArray[Any], starts: NDArray[Any]) -> None:
+    for row in [*range(0, len(offsets) - 1, 1 + len(offsets) // 200), np.diff(offsets).argmax()]:
         expected = np.sort(data[offsets[row] : offsets[row + 1]])[-k:]
         np.testing.assert_array_equal(np.sort(best[starts[row] : starts[row + 1]]), expected)
 
@@ -123,10 +123,10 @@ def _csr_contest(rows: int, columns: int, mean: int, k: int) -> Contest:
         kept, starts = loop()
         return scipy.sparse.csr_array((data[kept], indices[kept], starts), shape=matrix.shape)
 
-    calls = {name: lambda loop=loop: as_matrix(loop) for name, loop in _row_loops(data, offsets, k).items()}
+    calls = {name: lambda loop=loop: as_matrix(loop) for name, loop in row_loops(data, offsets, k).items()}
     return Contest(
         lambda: fastsel.sparse_top_k(matrix, k), calls,
-        lambda result: _check_rows(data, offsets, k, result.data, result.indptr), data.nbytes + indices.nbytes,
+        lambda result: check_rows(data, offsets, k, result.data, result.indptr), data.nbytes + indices.nbytes,
     )  # fmt: skip
 
 
@@ -139,8 +139,8 @@ def skewed_offsets(rows: int, huge: int) -> NDArray[np.int64]:
 def _segment_contest(offsets: NDArray[Any], k: int) -> Contest:
     data = draw("normal", offsets[-1])
     return Contest(
-        lambda: fastsel.segment_top_k(data, offsets, k), _row_loops(data, offsets, k),
-        lambda result: _check_rows(data, offsets, k, result.values, result.offsets), data.nbytes,
+        lambda: fastsel.segment_top_k(data, offsets, k), row_loops(data, offsets, k),
+        lambda result: check_rows(data, offsets, k, result.values, result.offsets), data.nbytes,
     )  # fmt: skip
 
 

@@ -59,19 +59,21 @@ def coalesce_contest(indices: torch.Tensor, shape: Shape, trailing: Shape = ()) 
     return Contest(ours, {"PyTorch": with_torch}, check, indices.nbytes + values.nbytes, memory_peer=with_torch)
 
 
+def by_two_sorts(values: torch.Tensor, offsets: torch.Tensor, k: int) -> torch.Tensor:
+    rows = torch.repeat_interleave(offsets.diff(), output_size=len(values))
+    order = values.sort(descending=True, stable=True).indices
+    order = order[rows[order].sort(stable=True).indices]
+    return order[torch.arange(len(values), device="cuda") - offsets[rows] < k]
+
+
 def _segment_contest(offsets: torch.Tensor, k: int) -> Contest:
     values = torch.randn(int(offsets[-1]), device="cuda")
 
-    def by_two_sorts() -> torch.Tensor:
-        rows = torch.repeat_interleave(offsets.diff(), output_size=len(values))
-        order = values.sort(descending=True, stable=True).indices
-        order = order[rows[order].sort(stable=True).indices]
-        return order[torch.arange(len(values), device="cuda") - offsets[rows] < k]
-
     def check(result: Any) -> None:
-        assert torch.equal(result.indices, by_two_sorts())
+        assert torch.equal(result.indices, by_two_sorts(values, offsets, k))
 
-    return Contest(lambda: fastsel.segment_top_k(values, offsets, k), {"PyTorch": by_two_sorts}, check, values.nbytes)
+    peers = {"PyTorch": lambda: by_two_sorts(values, offsets, k)}
+    return Contest(lambda: fastsel.segment_top_k(values, offsets, k), peers, check, values.nbytes)
 
 
 M, CUBE = 1_000_000, (1000, 2000, 3000)

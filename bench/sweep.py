@@ -67,8 +67,11 @@ def report(results: list[Result], worst: int) -> None:
         numpy = {name: seconds for name, seconds in result.peers.items() if name in ("NumPy", "argpartition")}
         if result.seconds < TINY_SECONDS and numpy:
             result.peers, result.tiny = numpy, True
-    groups = {"all draws": results, "10 µs or more": [result for result in results if not result.tiny]}
-    groups["1 ms or more"] = [result for result in results if result.seconds >= 1e-3]
+    # No library has segment_top_k, and the loops that stand in for one would flatter the means.
+    rivalled = [result for result in results if not result.name.startswith("segment")]
+    groups = {"all draws": results, "all but segment_top_k": rivalled}
+    groups["of those, 10 µs or more"] = [result for result in rivalled if not result.tiny]
+    groups["of those, 1 ms or more"] = [result for result in rivalled if result.seconds >= 1e-3]
     print("With calls under 10 µs, marked *, held to NumPy:")
     for name, group in groups.items():
         if ratios := [result.ratio for result in group]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _plain
 from ._arguments import as_axis, as_threads, is_lazy
-from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps
+from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps, ascending_key
 from ._keys import ELEMENTS, INT64
 from ._layout import as_matrix, flat_view
 from ._sites import Site, open_site, refuse_gradient
@@ -250,7 +250,12 @@ def _find_sorted_generic(steps: Steps, array: Any, by_rows: bool, wanted: int, e
 
 def _find_as_met(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
     groups = _find_sorted(steps, array, by_rows, wanted | INDEX, equal_nan)
-    return steps.by_first_appearance(groups, array.shape[0] if by_rows else array.size)
+    items = array if by_rows else flat_view(steps.site, array) if steps.site.is_contiguous(array) else None
+    if wanted & (INVERSE | COUNTS) or items is None or ELEMENTS[array.dtype] is None:
+        return steps.by_first_appearance(groups, array.shape[0] if by_rows else array.size)
+    # Reading the values again, in order, is faster than permuting them.
+    index = steps.unique(groups.index, VALUES, items.shape[0]).values
+    return Groups(steps.take(items, index, key=ascending_key(items)), index, None, None)
 
 
 def _find_runs(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:

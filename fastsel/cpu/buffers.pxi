@@ -99,6 +99,17 @@ cdef inline as_dtype(cnp.ndarray array, cnp.dtype dtype):
     return PyArray_View(array, dtype, NULL)
 
 
+cdef void touch_page(char* memory, Py_ssize_t page, void* _scratch) noexcept nogil:
+    memory[page * HUGE_PAGE] = 0
+
+
+cdef int fault_in(cnp.ndarray array, int threads) except -1:
+    """For fresh memory that all threads are about to write all over, which would have several clear each page."""
+    if array is None or threads == 1 or cnp.PyArray_NBYTES(array) < FEWEST_ALIGNED_BYTES:
+        return 0
+    return parallel_for(<Task>touch_page, array.data, ceil_div(cnp.PyArray_NBYTES(array), HUGE_PAGE), threads)
+
+
 cdef inline cnp.ndarray new_zeros(Py_ssize_t count, int width):
     cdef cnp.ndarray array = new_array(count, width)
     memset(array.data, 0, count * width)

@@ -116,6 +116,8 @@ cdef OwnedPairs sort_pieces(
 
     cdef OwnedPairs result = OwnedPairs(job.total, width, tracking == POSITIONS, STRAY_SLOTS)
     job.out = result.pairs
+    fault_in(result.ranks, threads)
+    fault_in(result.positions, threads)
     pass_over_pieces(&job, pieces.count, threads, _width)
     if tracking == POSITIONS and not cursors_met(&job, <int64_t*>first_cursors.data, pieces.count):
         result.positions.fill(0)  # unwritten slots could point anywhere

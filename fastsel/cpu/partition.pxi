@@ -12,7 +12,7 @@ cdef struct Partition:
     Order order
     const Piece* pieces
     Py_ssize_t buckets, total
-    int64_t least, greatest  # of the sample; what lies outside goes to the first or the last bucket
+    int64_t least, greatest  # of the sample
     int bin_shift  # negative for logarithmic bins
     const uint16_t* bucket_of_bin
     int64_t* cursors  # (piece, bucket)
@@ -29,35 +29,39 @@ cdef enum Pass:
     COUNTING_PASS, MOVING_PASS, REPLAYING_PASS
 
 
-cdef inline uint16_t logarithmic_bin(uint64_t offset) noexcept nogil:
-    """256 bins for each doubling."""
-    cdef int dropped = bit_length(offset | 511) - 9
-    return (dropped << 8) + (offset >> dropped)
+cdef inline double exact_double(uint64_t below_2_to_52) noexcept nogil:
+    """Unlike a conversion, this vectorises without AVX-512."""
+    cdef uint64_t bits = below_2_to_52 | <uint64_t>(1023 + 52) << 52
+    return (<double*>&bits)[0] - 4503599627370496.0
 
+
+cdef inline uint16_t logarithmic_bin(uint64_t offset) noexcept nogil:
+    """256 bins for each doubling: the exponent and the leading fraction bits of the offset plus 256."""
+    cdef double size = exact_double(offset >> 32) * 4294967296.0 + exact_double(<uint32_t>offset) + 256
+    return <uint16_t>(((<uint64_t*>&size)[0] >> 44) - ((1023 + 8) << 8))
+
+
+# The first and the last bin begin just outside the sample's range, and take all that lies beyond it.
 
 cdef inline int64_t first_edge(const Partition* job, int width) noexcept nogil:
-    return max(job.least >> job.bin_shift, -top_rank(width)) - 1
+    return max(job.least >> max(0, job.bin_shift), -top_rank(width)) - 1
 
 
 cdef inline int64_t last_edge(const Partition* job, int width) noexcept nogil:
-    return min(job.greatest >> job.bin_shift, top_rank(width) - 1) + 1
+    return min(job.greatest >> max(0, job.bin_shift), top_rank(width) - 1) + 1
 
 
 cdef void find_bins(const Partition* job, const rank_t* ranks, Py_ssize_t count, uint16_t* bins) noexcept nogil:
-    cdef rank_t least = <rank_t>job.least, greatest = <rank_t>job.greatest
+    cdef rank_t least = <rank_t>first_edge(job, sizeof(rank_t)), greatest = <rank_t>last_edge(job, sizeof(rank_t))
+    cdef int32_t half, low = <int32_t>least, high = <int32_t>greatest
     cdef int shift = job.bin_shift
     cdef Py_ssize_t i
+    cdef rank_t leading
     if shift < 0:
         for i in range(count):
-            bins[i] = (
-                logarithmic_bin(rank_offset(min(max(ranks[i], least), greatest), least, 0))
-                + (ranks[i] >= least) + (ranks[i] > greatest)
-            )
-        return
-    least, greatest = <rank_t>first_edge(job, sizeof(rank_t)), <rank_t>last_edge(job, sizeof(rank_t))
-    cdef int32_t half, low = <int32_t>least, high = <int32_t>greatest
-    cdef rank_t leading
-    if rank_t is int64_t and shift > 32:  # the high halves are enough, and twice as many fit a vector
+            leading = max(ranks[i], least)
+            bins[i] = logarithmic_bin(rank_offset(min(leading, greatest), least, 0))
+    elif rank_t is int64_t and shift > 32:  # the high halves are enough, and twice as many fit a vector
         for i in range(count):
             half = <int32_t>(<uint64_t>ranks[i] >> 32) >> (shift - 32)
             half = max(half, low)
@@ -190,11 +194,8 @@ cdef inline int pass_over_pieces(Partition* job, Py_ssize_t pieces, int threads,
 
 
 cdef cnp.ndarray count_sample(const Partition* job, const rank_t* ranks, Py_ssize_t samples, uint16_t* bins):
-    cdef Py_ssize_t last_bin = (
-        logarithmic_bin(<uint64_t>job.greatest - <uint64_t>job.least) + 2 if job.bin_shift < 0
-        else last_edge(job, sizeof(rank_t)) - first_edge(job, sizeof(rank_t))
-    )
-    cdef cnp.ndarray table = new_zeros(last_bin + 1, 2)
+    cdef uint64_t span = <uint64_t>last_edge(job, sizeof(rank_t)) - <uint64_t>first_edge(job, sizeof(rank_t))
+    cdef cnp.ndarray table = new_zeros(1 + (logarithmic_bin(span) if job.bin_shift < 0 else span), 2)
     cdef Py_ssize_t i
     find_bins(job, ranks, samples, bins)
     for i in range(samples):

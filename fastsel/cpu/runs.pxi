@@ -144,7 +144,7 @@ cdef Marks mark_sorted(OwnedPairs sorted, int threads):
 
 
 cdef Groups group_sorted(OwnedPairs sorted, Marks marks, const Order* order, int wanted, const int64_t* weights=NULL):
-    """May overwrite the sorted ranks."""
+    """May overwrite or free the sorted ranks."""
     cdef Runs job
     job.source, job.positions, job.weights = sorted.line(), sorted.pairs.positions, weights
     cdef int width = job.source.width
@@ -154,12 +154,16 @@ cdef Groups group_sorted(OwnedPairs sorted, Marks marks, const Order* order, int
         groups.inverse, wanted = sorted.inverse, wanted & ~INVERSE
         if sorted.groups != marks.total:  # the input changed meanwhile
             sorted.inverse.fill(0)
-    if wanted & VALUES and marks.total == marks.shares.total:  # all distinct: the ranks become the values
+    if not wanted & VALUES:
+        sorted.ranks = None  # before the results take their memory
+    elif marks.total == marks.shares.total:  # all distinct: the ranks become the values
         groups.values, groups.out.values = sorted.ranks[:sorted.count], sorted.pairs.ranks
         wanted ^= VALUES
         if not wanted and is_identity(order):
             return groups
     groups.allocate(wanted, marks.total, marks.shares.total, width)
+    if wanted & INVERSE:
+        fault_in(groups.inverse, marks.shares.threads)
     expand_runs(&job, marks, groups)
     return groups
 

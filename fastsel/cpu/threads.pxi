@@ -46,12 +46,16 @@ cdef void run_threads(
         for task in range(tasks):
             run(job, task, scratch)
         return
+    # Tasks that run together lie far apart. Neighbours would each clear the fresh huge page that they share.
+    cdef Py_ssize_t each = ceil_div(tasks, threads)
     with parallel(num_threads=team):
         while threadid() < threads:
             task = fetch_and_add(next_task, 1)
-            if task >= tasks:
+            if task >= each * threads:
                 break
-            run(job, task, scratch + threadid() * scratch_bytes)
+            task = task % threads * each + task // threads
+            if task < tasks:
+                run(job, task, scratch + threadid() * scratch_bytes)
 
 
 cdef int parallel_for(

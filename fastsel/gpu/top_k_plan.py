@@ -11,7 +11,7 @@ from .variants import SLOTS, entry_bytes_for, sort_space_bytes
 _MOST_THREAD_K = 16
 _SHORTEST_WARP_ROW = 33
 # With fewer adjacent rows than these, one thread for each leaves the card idle, and so do sixteen.
-_FEWEST_THREAD_ROWS = 1 << 16
+_FEWEST_THREAD_ROWS = 1 << 15
 _FEWEST_WARPS_ROWS = 1536
 # A warp holds its row in registers, and its 32 minima make a tight limit only for small k.
 _LONGEST_WARP_ROW = 512
@@ -127,10 +127,12 @@ def plan_top_k(
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
     entry_bytes = _entry_bytes(n, width)
     free = method in ("auto", "select")
+    # In a long row, more than half as many 64-bit entries cost more to insert than the transposed reads save.
+    inserts = free and k <= _MOST_THREAD_K // (2 if width == 8 and n > _LONGEST_WARP_ROW else 1)
     by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64))
-    if method == "thread" or (free and k <= _MOST_THREAD_K and by_thread):
+    if method == "thread" or (inserts and by_thread):
         return Plan("top_k_thread", register_module("top_k_insert", k, n, width), ceil(rows / 128))
-    if method == "warps" or (free and k <= _MOST_THREAD_K and adjacent and rows >= min(_FEWEST_WARPS_ROWS, n // 2)):
+    if method == "warps" or (inserts and adjacent and rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n // 2)):
         return Plan("top_k_warps", register_module("top_k_insert", k, n, width, 512), ceil(rows / 32))
     if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)):
         return Plan("top_k_warp", register_module("top_k_warp", n / 32, n, width), ceil(rows / 4))

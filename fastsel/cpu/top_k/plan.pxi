@@ -35,10 +35,19 @@ cdef inline bint has_adjacent_rows(const Layout* source) noexcept nogil:
     return source.inner > 1 and llabs(source.inner_stride) < llabs(source.stride)
 
 
+cdef inline bint insertion_pays(Py_ssize_t n, Py_ssize_t k, int width) noexcept nogil:
+    """For adjacent rows in random order: a row's cycles in insertions, against transposing it and selecting."""
+    cdef Py_ssize_t lanes = VEC_BYTES // max(width, 4)
+    cdef double insertions = min(<double>n / lanes, k * (1 + 0.7 * bit_length(n // (2 * k * lanes))))
+    return insertions * (15 + k * (3.7 if width == 8 else 2.3)) < 2.5 * n + 50 * k + 200
+
+
 cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint masked) noexcept nogil:
     cdef Py_ssize_t n = source.length, lanes = VEC_BYTES // max(source.width, 4)
     cdef bint in_columns = k <= MOST_K_IN_COLUMNS and n < (1 << 30) and source.inner >= max(2, lanes // 4)
-    if in_columns and has_adjacent_rows(source):
+    if n == 1 and not masked:
+        return BEST
+    if in_columns and has_adjacent_rows(source) and insertion_pays(n, k, source.width):
         return COLUMNS
     cdef Py_ssize_t shortest_best = max(16, VEC_BYTES // source.width) if source.stride == source.width else WORD
     if k == 1 and not masked and n >= shortest_best:
@@ -72,9 +81,9 @@ cdef Plan plan_top_k(
     cdef Plan plan
     memset(&plan, 0, sizeof(Plan))
     plan.algorithm = choose_algorithm(source, k, masked) if algorithm == AUTO else algorithm
-    plan.staged = plan.algorithm != COLUMNS and (masked or source.stride != source.width)
+    plan.staged = plan.algorithm != COLUMNS and (masked or (source.stride != source.width and n > 1))
     plan.threads = threads = useful_threads(
-        rows * (n * (0.5 if plan.staged else 0.025 * source.width) + 10.0 * k + 20), threads
+        rows * (n * (0.5 if plan.staged else 0.025 * source.width) + (10.0 * k + 20 if n > 1 else 1)), threads
     )
     plan.row_by_row = shares_sorts and plan.algorithm in (SELECT, SORT) and (
         (n if plan.algorithm == SORT else k) >= (SHARED_SORT_K if rows < threads else PARTITIONED_SORT_K)
@@ -87,10 +96,10 @@ cdef Plan plan_top_k(
         plan.tile = round_up(clamp(plan.tile, 4 * line_rows, 1024), line_rows)
     elif plan.algorithm == COLUMNS:
         plan.tile = clamp(round_up(1024 // n, 64), 64, 256)
+    elif plan.algorithm == BEST and not plan.staged:
+        plan.tile = 4096 // n if n <= 1024 else 1  # longer rows may be cut into segments
     elif has_adjacent_rows(source) and not plan.row_by_row:
         plan.tile = line_rows if k * line_rows < n else clamp(rows // threads, 1, line_rows)
-    elif plan.algorithm == BEST and not plan.staged and n <= 1024:  # too short for segments
-        plan.tile = min(64, 4096 // n)
     plan.tile = min(plan.tile, source.inner)
 
     cdef Py_ssize_t tiles = 1 if plan.row_by_row else source.outer * ceil_div(source.inner, plan.tile)

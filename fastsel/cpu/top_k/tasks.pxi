@@ -35,9 +35,10 @@ cdef Py_ssize_t carve_workspace(const TopK* job, char* free, Workspace* space) n
     if plan.algorithm == COLUMNS:
         space.columns = carve_columns(&free, plan.tile, job.k, width)
         return <Py_ssize_t>free
-    space.rows = <Candidates*>carve(&free, plan.tile * sizeof(Candidates))
+    cdef Py_ssize_t held_rows = 1 if plan.algorithm == BEST and not plan.staged else plan.tile  # see scan_for_best
+    space.rows = <Candidates*>carve(&free, held_rows * sizeof(Candidates))
     found.order, found.k, found.capacity = &job.order, job.k, plan.capacity
-    for row in range(plan.tile):
+    for row in range(held_rows):
         found.held = carve_pairs(&free, 0 if job.partial.ranks else plan.capacity + FILTER_SLACK, width)
         found.lane_minima = carve(&free, plan.lanes * width)
         if not measuring:
@@ -223,6 +224,10 @@ cdef inline void scan_for_best(
     cdef VecOrder vector = vec_order(&order, sizeof(rank_t))
     cdef const rank_t* items
     cdef Py_ssize_t row, at
+    if source.length == 1 and values.inner_stride == values.width and indices.inner_stride == indices.width:
+        copy_strided(source.data, source.inner_stride, rows, <rank_t*>values.data)
+        memset(indices.data, 0, rows * indices.width)
+        return
     for row in range(rows):
         items = <const rank_t*>row_start(&source, 0, row)
         at = find_best(&order, &vector, items, source.length)

@@ -152,6 +152,15 @@ cdef void write_cells(const Dense* job, Py_ssize_t part, rank_t* _scratch) noexc
         start += count
 
 
+cdef inline void look_up_group(
+    const rank_t* codes, int size, rank_t least, uint64_t last, const uint32_t* cell_groups, int64_t* inverse
+) noexcept nogil:
+    cdef int i
+    prefetch(codes + BATCH)
+    for i in range(size):
+        inverse[i] = cell_groups[min(code_distance(codes[i], least), last)]
+
+
 cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     cdef Py_ssize_t i, heads, start = share * job.shares.size, stop = share_stop(&job.shares, share)
     cdef rank_t least = code_of_rank(&job.order, <rank_t>job.least)
@@ -168,8 +177,9 @@ cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* buffer) noex
         inverse, heads = job.out.inverse + start, batch.heads
         # The bounds matter only if the input has changed since it was counted.
         if cell_groups:
-            for i in range(heads):
-                inverse[i] = cell_groups[min(code_distance(codes[i], least), last)]
+            for i in range(heads // GROUP):
+                look_up_group(codes + i * GROUP, GROUP, least, last, cell_groups, inverse + i * GROUP)
+            look_up_group(codes + (heads & -GROUP), heads % GROUP, least, last, cell_groups, inverse + (heads & -GROUP))
         else:
             for i in range(heads):
                 cell = min(code_distance(codes[i], least), last)

@@ -14,8 +14,9 @@ cdef enum:
     # Sparser than these, cells fall out of cache sooner than a hash table does.
     COUNTED_CELLS_PER_VALUE = 24
     BITS_PER_VALUE = 256
-    FEWEST_BITS = 1 << 16  # in a smaller bitmap, updates wait for each other's words
+    FEWEST_BITS = 1 << 17  # fewer cells stay in cache, and in a bitmap their updates would wait for each other
     MOST_HASHED = 1 << 21  # values in one share's table
+    BYTES_PER_HASHED = 96  # a value's slots, and its part in the merge
     FEWEST_LOOKED = 256  # items; fewer are sorted in little more time than a look takes
     MOST_FORCED_CELLS = 1 << 24
     MOST_AS_MET = 1 << 17  # items; beyond, threads gain more than ordering the groups afterwards costs
@@ -78,11 +79,16 @@ cdef Groups try_hashing(
 ):
     cdef Shares shares = cut_shares(flat_size(source), 1.5, threads, 1)
     cdef double items = min(shares.size, shares.total), distinct = look.distinct / pow(shares.count, look.growth)
-    cdef double sorting = sort_nanoseconds(shares.total, source.width, tracking_for(wanted), threads)
-    if not forced and table_nanoseconds(items * look.changing_share, distinct) > sorting:
+    cdef Tracking tracking = tracking_for(wanted)
+    # Tables may take as much memory as a sort would.
+    cdef double most = max(<double>L2_BYTES, shares.total * (source.width + 16.0 * (tracking != RANKS_ONLY)))
+    most = MOST_HASHED if forced else min(most / (BYTES_PER_HASHED * shares.count), MOST_HASHED)
+    cdef double nanoseconds = table_nanoseconds(items * look.changing_share, distinct)
+    cdef double sorting = sort_nanoseconds(shares.total, source.width, tracking, threads)
+    if not forced and (distinct > most or nanoseconds > sorting):
         return None
-    # Once begun, a table goes on well past the point at which it pays, as starting again would cost more.
-    cdef double most = MOST_HASHED if forced else min(max(2 * distinct, items / 6), MOST_HASHED)
+    # Once begun, a table goes on past the point at which it pays, as starting again would cost more.
+    most = most if forced else min(most, max(2 * distinct, items / 6))
     return group_by_hashing(source, order, min(distinct, most), <Py_ssize_t>most, wanted, shares, _width)
 
 
