@@ -118,3 +118,12 @@ def test_counts_past_32_bits(backend):
     a[-1] = 7
     for function in (backend.unique, backend.unique_consecutive):
         assert as_lists(function(a, True, False, True)) == [[0, 7], [0, 2**32], [2**32, 1]]
+
+
+def test_results_that_span_many_huge_pages():
+    a = np.random.default_rng(0).integers(0, 1 << 62, 4_300_001)
+    values, index, inverse = fastsel.unique(a, True, True, threads=3)
+    assert (np.diff(values) > 0).all()
+    np.testing.assert_array_equal(values[inverse], a)
+    np.testing.assert_array_equal(a[index], values)
+    assert all(x.flags.writeable and x.flags.c_contiguous for x in (values, index, inverse))
