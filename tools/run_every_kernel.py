@@ -32,7 +32,7 @@ for dtype in ("f4", "i8"):
     check("top_k", a.T, 9, axis=None)
     check("segment_top_k", a[0], [0, 3, 3, 90, 700, 30_001], 5)
     for _groups.REGIME in ("in order", "counting", "bitmap", "hashing", "sorting", "common"):
-        for data in (a[0], tied[0] // 64, np.sort(a[0])):
+        for data in (a[0] * 64, tied[0] // 64, np.sort(a[0])):
             check("unique", data, False, True)
             check("unique", data, True, False, True, sorted=False)
     _groups.REGIME = "auto"

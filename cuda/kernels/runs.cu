@@ -121,6 +121,40 @@ DEVICE void write_groups(const Runs& p, i64 first, const u8* offsets, int marks,
     }
 }
 
+// Writes the group of each of a tile's `count` positions, or of each of its words. Lane i has word i.
+template <Source Kind> DEVICE void number_tile(const Runs& p, i64 first, int count, u32 own_word, i64 group) {
+    Entry entries[IN_FLIGHT];
+    if (Kind == SORTED_ENTRIES)
+        load_strided<32>(p.source + first * sizeof(Entry), sizeof(Entry), lane(), count, entries);
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++) {
+        const u32 word = __shfl_sync(ALL_LANES, own_word, i), so_far = word << (31 - lane());
+        const int offset = 32 * i + lane();
+        if (Kind == BITMAP && lane() == 0 && offset < count) p.word_groups[first / 32 + i] = u64(group) << 32 | word;
+        if (Kind != BITMAP && offset < count) {
+            const i64 own = group + (__popc(so_far) - 1);
+            const i64 position = Kind == ITEMS ? first + offset : p.packing.position(entries[i]);
+            if (Kind == SORTED_ENTRIES && p.pair_shift) p.inverse[first + offset] = position << p.pair_shift | own;
+            else if (Kind == ITEMS && p.marked_groups)
+                p.inverse[position] = *(so_far >> 31 ? p.marked_groups + own : p.common_group);
+            else p.inverse[position] = own;
+        }
+        group += __popc(word);
+    }
+}
+
+// Lists the offsets of a tile's marks, and returns how many there are. Each lane takes eight positions.
+DEVICE int list_marks(u32 own_word, u8* offsets) {
+    static_assert(IN_FLIGHT == 8);
+    const u32 bits = __shfl_sync(ALL_LANES, own_word, lane() / 4) >> lane() % 4 * 8 & 0xff;
+    const int so_far = warp_inclusive_sum(__popc(bits));
+    offsets += so_far - __popc(bits);
+#pragma unroll
+    for (int bit = 0; bit < 8; bit++)
+        if (bits >> bit & 1) *offsets++ = 8 * lane() + bit;
+    return __shfl_sync(ALL_LANES, so_far, 31);
+}
+
 template <Source Kind> DEVICE void expand(const Runs& p) {
     __shared__ u8 offsets_of_warp[WARPS][TILE];
     u8* offsets = offsets_of_warp[warp()];
@@ -142,32 +176,12 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
     for (i64 first = p.shares.start(); first < stop; first += TILE) {
         const u32 own_word = next_word;
         next_word = word_at(first + TILE);
-        if (!p.inverse && !p.word_groups && !__any_sync(ALL_LANES, own_word)) continue;
-        const int count = least<i64>(TILE, stop - first);
-        Entry entries[IN_FLIGHT];
-        if (Kind == SORTED_ENTRIES && p.inverse)
-            load_strided<32>(p.source + first * sizeof(Entry), sizeof(Entry), lane(), count, entries);
-        int marks = 0;
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            const u32 word = __shfl_sync(ALL_LANES, own_word, i), marked = word >> lane() & 1;
-            const int offset = 32 * i + lane(), before = marks + __popc(word & lanes_below());
-            if (marked) offsets[before] = offset;
-            if (Kind == BITMAP && p.word_groups && lane() == 0 && offset < count)
-                p.word_groups[first / 32 + i] = u64(group + marks) << 32 | word;
-            if (Kind != BITMAP && p.inverse && offset < count) {
-                const i64 own = group + (before + int(marked) - 1);
-                const i64 position = Kind == ITEMS ? first + offset : p.packing.position(entries[i]);
-                if (Kind == SORTED_ENTRIES && p.pair_shift) p.inverse[first + offset] = position << p.pair_shift | own;
-                else if (Kind == ITEMS && p.marked_groups)
-                    p.inverse[position] = *(marked ? p.marked_groups + own : p.common_group);
-                else p.inverse[position] = own;
-            }
-            marks += __popc(word);
-        }
+        if (p.inverse || p.word_groups) number_tile<Kind>(p, first, least<i64>(TILE, stop - first), own_word, group);
+        if (!__any_sync(ALL_LANES, own_word)) continue;
+        const int marks = list_marks(own_word, offsets);
         __syncwarp();
         write_groups<Kind>(p, first, offsets, marks, group, previous);
-        if (marks) previous = first + offsets[marks - 1];
+        previous = first + offsets[marks - 1];
         group += marks;
         __syncwarp();
     }

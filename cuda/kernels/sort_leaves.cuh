@@ -101,7 +101,7 @@ DEVICE void copy_leaf(const Sort& p, const PartRuns& runs, i64 start) {
     __syncthreads();
 }
 
-// For one that holds equal entries, or too many, or whose order does not matter.
+// For one that holds only equal entries, or too many.
 __device__ __noinline__ void write_unusual_leaf(const Sort& p, const Leaf& leaf) {
     Entry* staged = shared<SortSpace>().entries;
     i64 start = leaf.start(p), stop = start + leaf.gathering.count;
@@ -133,9 +133,11 @@ KERNEL_OF(ENTRY_BYTES == 8 ? 1536 : 1024, sort_leaves, Sort) {
     __syncthreads();
     const Offset in_row = leaf.start(p) - leaf.row_start, size = leaf.gathering.count;
     if (size == 0 || in_row >= Offset(p.keep)) return;
-    if (leaf.low == leaf.high || size > CAPACITY || in_row + size <= Offset(p.skip)) return write_unusual_leaf(p, leaf);
+    if (leaf.low == leaf.high || size > CAPACITY) return write_unusual_leaf(p, leaf);
     Entry own[SLOTS];
     hold_runs(leaf.gathering, size, own);
+    if (in_row + size <= Offset(p.skip))
+        return for_held(size, [&](int i) { p.target[leaf.start(p) + i * THREADS + threadIdx.x] = own[i]; });
     sort_held(shared<SortSpace>(), own, size, size, leaf.bounded ? leaf.low : NO_ENTRY, leaf.bounded ? leaf.high : 0);
     write_leaf(p, leaf.opens_run(p), leaf.start(p), size);
 }

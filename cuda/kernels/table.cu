@@ -228,7 +228,7 @@ KERNEL_OF(1536, look_up_slots, Table) {
         if (first + i * THREADS < p.length) __stcs(p.inverse + first + i * THREADS, i64(groups[i]));
 }
 
-// In both kernels of the bitmap, the bounds matter only if the input has changed since it was measured.
+// In the kernels of the bitmap, the bounds matter only if the input has changed since it was measured.
 KERNEL_OF(1536, fill_bitmap, Table) {
     __shared__ u32 recent[THREADS];  // keeps frequent keys from queueing at their words
     recent[threadIdx.x] = ~0u;
@@ -250,6 +250,25 @@ KERNEL_OF(1536, fill_bitmap, Table) {
             if (unseen >> i & 1) atomicOr(&p.bitmap[cells[i] / 32], 1u << cells[i] % 32);
         return true;
     });
+}
+
+// For a bitmap that fits shared memory, where a frequent key costs a read.
+KERNEL_OF(1536, fill_small_bitmap, Table) {
+    volatile u32* own = reinterpret_cast<u32*>(shared_memory);
+    const int words = (p.cells + 31) / 32;
+    for (int word = threadIdx.x; word < words; word += THREADS) own[word] = 0;
+    __syncthreads();
+    for_each_tile(p, [&](i64, int, const Key(&keys)[IN_FLIGHT]) {
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const u32 cell = least<u64>(p.offset(keys[i]), p.cells - 1), bit = 1u << cell % 32;
+            if (!(own[cell / 32] & bit)) atomicOr(const_cast<u32*>(own) + cell / 32, bit);
+        }
+        return true;
+    });
+    __syncthreads();
+    for (int word = threadIdx.x; word < words; word += THREADS)
+        if (own[word] & ~__ldcg(p.bitmap + word)) atomicOr(&p.bitmap[word], u32(own[word]));
 }
 
 KERNEL(look_up_in_bitmap, Table) {

@@ -4,6 +4,7 @@ cdef enum:
     TABLE_THREADS = 512
     TABLE_TILE = 4096
     CACHED_SLOTS = 4096
+    SMALL_BITMAP = 1 << 18  # cells
     GLANCE = TABLE_THREADS  # draws
 
 cdef struct Table:
@@ -108,7 +109,10 @@ cdef Groups group_by_bitmap(Queue queue, DeviceArray source, const Key* key, int
     cdef DeviceArray word_groups = queue.allocate(2 * bitmap.size) if wanted & INVERSE else None
     job.cells, job.bitmap, job.word_groups = cells, bitmap.pointer, address_of(word_groups)
     queue.fill_zeros(bitmap.pointer, bitmap.size)
-    queue.launch(variant, "fill_bitmap", ceil_div(source.size, job.share), &job, 0)
+    if cells <= SMALL_BITMAP:
+        queue.launch(variant, "fill_small_bitmap", ceil_div(source.size, job.share), &job, bitmap.size)
+    else:
+        queue.launch(variant, "fill_bitmap", ceil_div(source.size, job.share), &job, 0)
     cdef Entries made = whole_keys(key, least)
     cdef Marks marks = new_marks(queue, BITMAP, bitmap, bitmap, cells, &made).count(queue)
     marks.job.word_groups = job.word_groups

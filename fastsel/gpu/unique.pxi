@@ -96,19 +96,16 @@ cdef Groups find_groups(
     cdef uint64_t least = key.shift if cells else 0, span = cells - 1 if cells else key.highest
     cdef Entries made = entries_in_range(&key, least, span, n, indexed)
     cdef bint small = auto and n * made.entry_bytes < FEWEST_LOOKED_BYTES
-    if small and key.width <= 2 and not fits_one_block(queue, n, &made):  # their whole range needs no look
-        if not wanted & (INDEX | COUNTS):
-            return group_by_bitmap(queue, source, &key, wanted, 0, key.highest + 1)
-        if key.width == 1:
-            return group_by_hashing(queue, source, &key, wanted, CACHED_SLOTS, True, 0)
+    cdef uint64_t most_cells = min(BITS_PER_ITEM * n, <int64_t>1 << 31) if auto else MOST_FORCED_CELLS
+    most_cells = 0 if wanted & (INDEX | COUNTS) else max(most_cells, <uint64_t>SMALL_BITMAP)
+    if auto and not fits_one_block(queue, n, &made):  # a range that is known needs no look
+        if span < (min(most_cells, <uint64_t>SMALL_BITMAP) if small else most_cells) and (cells or key.width <= 2):
+            return group_by_bitmap(queue, source, &key, wanted, least, span + 1)
+        if span < CACHED_SLOTS:
+            return group_by_hashing(queue, source, &key, wanted, CACHED_SLOTS, True, least)
     if regime == "sorting" or small:
         return group_by_sorting(queue, source, &key, made, wanted, False)
 
-    cdef uint64_t most_cells = min(BITS_PER_ITEM * n, <int64_t>1 << 31) if auto else MOST_FORCED_CELLS
-    if wanted & (INDEX | COUNTS):
-        most_cells = 0
-    if auto and SPARSE_SLOTS < cells <= most_cells:
-        return group_by_bitmap(queue, source, &key, wanted, least, cells)
     cdef Look look = look_at(queue, source, &key)
     may_set_aside &= auto and look.common_share > COMMON_SHARE and look.distinct > CACHED_SLOTS and not look.ascending
     if may_set_aside or regime == "common":
