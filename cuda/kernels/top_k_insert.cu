@@ -55,7 +55,9 @@ KERNEL_OF(RESIDENT_THREADS, top_k_thread, TopK) {
     if (grid_thread() >= p.rows) return;
     const Row row(p, grid_thread());
     Best best;
-    best.scan<1>(row, 0);
+    if (p.length > Best::IN_FLIGHT / 2) best.scan<1>(row, 0);
+    else
+        for (int i = 0; i < row.items.length; i++) best.insert(row.entry_at(i));
     best.write(row);
 }
 

@@ -144,7 +144,8 @@ def plan_top_k(
     most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)
     threads = max(64, _power_of_two((min(n, k / _BLOCK_FILL) if limited else n) / SLOTS))
     fits = threads <= most_threads
-    long_rows = n * width > _LONGEST_BLOCK_ROW_BYTES and rows < 2 * multiprocessors
+    # An adjacent row's items are loaded one by one, each at the cost of a vector.
+    long_rows = n * (16 if adjacent else width) > _LONGEST_BLOCK_ROW_BYTES and rows < 2 * multiprocessors
     if method == "block" or (fits and not long_rows and method != "grid"):
         # Long rows want more threads, and so do few rows, as long as all of them stay resident.
         for_length = _power_of_two(n * width / 256)
