@@ -1,9 +1,9 @@
 // A sample sort of rows of unsigned entries, whose lengths may be known only on the device.
 //
-// Splitters from a sorted random sample cut each row into leaves, `fan` ways at each level, and a
-// block sorts each leaf. An entry that repeats as a splitter gets a leaf to itself, which needs no
-// sorting. A leaf that is too long for shared memory is sorted in global memory, more slowly.
-// For unique and coalesce, the leaves also mark where the key changes.
+// Splitters from a sorted random sample cut each row into parts, `fan` ways at each level. A block
+// sorts each leaf, which is one part or a few neighbours. An entry that repeats as a splitter gets a part
+// to itself, which needs no sorting. A part that is too long for shared memory is sorted in global
+// memory, more slowly. For unique and coalesce, the leaves also mark where the key changes.
 #include "sort_few.cuh"
 #include "sort_leaves.cuh"
 #include "sort_partition.cuh"

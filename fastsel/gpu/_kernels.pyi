@@ -10,8 +10,9 @@ FEWEST_CHECKED: int
 FEWEST_LOOKED_BYTES: int
 FEWEST_PAIRED: int
 FEWEST_STAGED_BYTES: int
-LEAF_FILL: float
-LIGHT_LEAF_FILL: float
+LIGHT_PARTS: tuple[int, float]
+PACKED_PARTS: tuple[int, float]
+MOST_FAN: int
 
 class DeviceArray:
     shape: tuple[int, ...]
