@@ -2,7 +2,7 @@
 #define INDEX_BITS 32  // packing then costs no instruction
 #include "top_k_rows.cuh"
 
-constexpr int RESIDENT_THREADS = HELD * ENTRY_BYTES > 64 ? 512 : 1024;
+[[maybe_unused]] constexpr int RESIDENT_THREADS = HELD * ENTRY_BYTES > 64 ? 512 : 1024;
 
 // A thread's best HELD >= k entries, in order.
 struct Best {
