@@ -96,6 +96,15 @@ def test_any_axis(backend, distribution, shape, axis, k):
         check(backend, sample(distribution, dtype, shape), k, axis=axis, mode=ORDERS[i][0], threads=4 - i)
 
 
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH, ids=str)
+def test_axis_of_length_one(backend, dtype):
+    a = sample("random", dtype, (1, 300))
+    for method, index_dtype in itertools.product(methods(backend, 1, 1), [np.int32, np.int64]):
+        values, indices = backend.top_k(a, 1, axis=0, method=method, index_dtype=index_dtype)
+        reference.assert_same_bits(values, a)
+        assert not indices.any()
+
+
 @pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
 @pytest.mark.parametrize(
     ("shape", "k"), [((9, 20), 7), ((5, 3000), 1), ((5, 3000), 40), (200_000, 30), (200_000, 9000)]

@@ -82,7 +82,9 @@ cdef Plan plan_top_k(
     cdef Plan plan
     memset(&plan, 0, sizeof(Plan))
     plan.algorithm = choose_algorithm(source, k, masked) if algorithm == AUTO else algorithm
-    plan.staged = plan.algorithm != COLUMNS and (masked or (source.stride != source.width and n > 1))
+    # Only scan_for_best reads several rows of a tile in place.
+    cdef bint in_place = source.stride == source.width or (n == 1 and plan.algorithm == BEST)
+    plan.staged = plan.algorithm != COLUMNS and (masked or not in_place)
     plan.threads = threads = useful_threads(
         rows * (n * (0.5 if plan.staged else 0.025 * source.width) + (10.0 * k + 20 if n > 1 else 1)), threads
     )
