@@ -99,9 +99,8 @@ def coalesce(
         else:
             coordinates = site.empty((len(sizes), 0), INT64)
             values = None if values is None else site.empty(values.shape, dtype)
-        return CoalesceResult(
-            site.give(site.fetch(coordinates)), None if values is None else site.give(site.fetch(values))
-        )
+        coordinates, values = site.fetch((coordinates, values))
+        return CoalesceResult(site.give(coordinates), None if values is None else site.give(values))
     finally:
         site.close()
 
@@ -111,8 +110,7 @@ def _merge(steps: Steps, columns: Any, count: int, values: Any, sizes: tuple[int
     # In a list, so that a kernel can free them early.
     keys = [flatten(site, columns, sizes, site.scratch((count,), key_dtype(cells)), steps.threads)]
     if cells <= MOST_CELLS:
-        distinct, values = _reduce(steps, keys, cells, values, reduce)
-        return unflatten(site, distinct, sizes, steps.threads, False)[0], values
+        return _reduce(steps, keys, sizes, values, reduce)
 
     columns = [columns[dim] for dim in range(len(sizes))]
     keys[0], cells = order_keys(steps, list(map(counting_digit, columns, sizes)), count)
@@ -120,25 +118,28 @@ def _merge(steps: Steps, columns: Any, count: int, values: Any, sizes: tuple[int
     coordinates = site.empty((len(sizes), index.size), INT64)
     for dim, (column, size) in enumerate(zip(columns, sizes)):
         steps.backend.pack([counting_digit(steps.take(column, index), size)], coordinates[dim, ...], steps.threads)
-    return coordinates, None if values is None else _reduce(steps, keys, cells, values, reduce)[1]
+    return coordinates, None if values is None else _reduce(steps, keys, (cells,), values, reduce)[1]
 
 
-def _reduce(steps: Steps, keys: list[Any], cells: int, values: Any, reduce: str) -> tuple[Any, Any]:
-    """The distinct keys, and their reduced values."""
-    if values is None or not values.size:
+def _reduce(steps: Steps, keys: list[Any], sizes: tuple[int, ...], values: Any, reduce: str) -> tuple[Any, Any]:
+    """The coordinates of the distinct keys, and their reduced values."""
+    site, cells = steps.site, prod(sizes)
+    if values is not None and values.size and _has_kernels(values.dtype):
+        how, matrix = _plan_reduction(values.dtype, reduce), as_matrix(site, values)
+        if how.given_dtype.itemsize < values.dtype.itemsize:
+            matrix = site.contiguous(matrix)
+        coordinates, reduced = steps.backend.reduce_by_key(
+            keys, ascending_key(keys[0]), cells, sizes, matrix.view(how.given_dtype), how, steps.threads
+        )
+        shape = (reduced.shape[0], *values.shape[1:])
+        return coordinates, reduced.view(_result_dtype(values.dtype, reduce)).reshape(shape)
+    if values is not None and values.size:
+        distinct, values = _reduce_generic(steps, keys.pop(), values, reduce)
+    else:
         distinct = steps.unique(keys.pop(), VALUES, cells).values
         if values is not None:
-            values = steps.site.empty((distinct.size, *values.shape[1:]), _result_dtype(values.dtype, reduce))
-        return distinct, values
-    if not _has_kernels(values.dtype):
-        return _reduce_generic(steps, keys.pop(), values, reduce)
-    how = _plan_reduction(values.dtype, reduce)
-    matrix = as_matrix(steps.site, values)
-    if how.given_dtype.itemsize < values.dtype.itemsize:
-        matrix = steps.site.contiguous(matrix)
-    key = ascending_key(keys[0])
-    distinct, reduced = steps.backend.reduce_by_key(keys, key, cells, matrix.view(how.given_dtype), how, steps.threads)
-    return distinct, reduced.view(_result_dtype(values.dtype, reduce)).reshape((distinct.size, *values.shape[1:]))
+            values = site.empty((distinct.size, *values.shape[1:]), _result_dtype(values.dtype, reduce))
+    return unflatten(site, distinct, sizes, steps.threads)[0], values
 
 
 def _reduce_generic(steps: Steps, keys: Any, values: Any, reduce: str) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 
 from ._plain cimport Call, Seen, describe_tensor
 from .dlpack cimport CUDA_DEVICE, Tensor
-from .gpu._kernels cimport DeviceArray, Queue, array_of_tensor, as_tuple, dense_array, device_array
+from .gpu._kernels cimport DeviceArray, Queue, array_of_tensor, as_tuple, current_ordinal, dense_array, device_array
 
 import math
 import sys
@@ -113,7 +113,7 @@ cdef class DeviceSite(Queue):
         pointer, strides = int(interface["data"][0]), interface.get("strides")
         array = device_array(
             pointer, tuple(map(int, interface["shape"])), tuple(map(int, strides)) if strides else None,
-            np.dtype(interface["typestr"]), x, driver.locate(pointer)[0],
+            np.dtype(interface["typestr"]), x, driver.locate(pointer)[0] if pointer else self.card.ordinal,
         )
         return readable(array, name)
 
@@ -149,10 +149,10 @@ cdef class DeviceSite(Queue):
         return type(array) is DeviceArray
 
     def download(self, array):
-        return _kernels.download(self, array)
+        return _kernels.download(self, (array,))[0]
 
-    cpdef fetch(self, array):
-        return array
+    cpdef fetch(self, arrays):
+        return arrays
 
     def is_contiguous(self, DeviceArray array):
         return array.is_contiguous()
@@ -180,15 +180,8 @@ cdef class UploadSite(DeviceSite):
     cdef object host
 
     def __init__(self, host, ordinal, threads):
-        self.host = host
-        self.open(driver.current_ordinal() if ordinal is None else ordinal, LEGACY_DEFAULT_STREAM, 0, threads)
-
-    cpdef close(self):
-        try:
-            if self.mapped_bytes:
-                _kernels.synchronize(self.stream)
-        finally:
-            Queue.close(self)
+        self.host, self.returns_copies = host, True
+        self.open(current_ordinal() if ordinal is None else ordinal, LEGACY_DEFAULT_STREAM, 0, threads)
 
     def place(self, array):
         if type(array) is DeviceArray or array.nbytes > MOST_MAPPED_INPUT or array.dtype.hasobject:
@@ -203,8 +196,7 @@ cdef class UploadSite(DeviceSite):
     cdef DeviceArray view_plain(self, x):
         if type(x) is not cnp.ndarray or cnp.PyArray_NBYTES(x) > MOST_PLAIN_UPLOAD or not cnp.PyArray_ISBEHAVED_RO(x):
             return None
-        transposed = not cnp.PyArray_IS_C_CONTIGUOUS(x) and cnp.PyArray_NBYTES(x) > MOST_MAPPED_INPUT
-        return None if transposed or ELEMENTS[x.dtype] is None else self.place(x)
+        return None if ELEMENTS[x.dtype] is None else self.place(x)
 
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
         cdef DeviceArray array = self.mapped(shape, dtype, MOST_MAPPED_RESULT)
@@ -216,8 +208,8 @@ cdef class UploadSite(DeviceSite):
     def overlap(self, first, second):
         return isinstance(second, np.ndarray) and self.host.overlap(first, second)
 
-    cpdef fetch(self, array):
-        return _kernels.download(self, array)
+    cpdef fetch(self, arrays):
+        return _kernels.download(self, arrays)
 
     cpdef give(self, array):
         return self.host.give(array)
@@ -343,7 +335,8 @@ cdef class ForeignSite(DeviceSite):
         if hasattr(array, "__dlpack_device__"):
             ordinal, context = array.__dlpack_device__()[1], None
         else:
-            ordinal, context = driver.locate(int(array.__cuda_array_interface__["data"][0]))
+            pointer = int(array.__cuda_array_interface__["data"][0])
+            ordinal, context = driver.locate(pointer) if pointer else (current_ordinal(), None)
         self.open(ordinal, LEGACY_DEFAULT_STREAM, context or 0, threads)
 
     cpdef close(self):
@@ -403,8 +396,15 @@ cdef class DeviceCall(Call):
     cdef flatten(self, matrix):
         return self.site.flatten(matrix)
 
-    cdef give(self, array):
-        return self.site.give(self.site.fetch(array))
+    cdef bint pack_in_range(self, columns, tuple shape, keys, threads) except -1:
+        _kernels.begin_flatten(self.site, columns, shape, keys)
+        return True
+
+    cdef bint packed_in_range(self) except -1:
+        return _kernels.first_bad_row(self.site) < 0
+
+    cdef tuple give(self, tuple arrays):
+        return tuple([self.site.give(array) for array in self.site.fetch(arrays) if array is not None])
 
     cdef close(self):
         self.site.close()

@@ -88,8 +88,8 @@ class HostSite:
     def is_placed(self, array: NDArray[Any]) -> bool:
         return array.dtype.isnative and array.flags.aligned
 
-    def fetch(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array
+    def fetch(self, arrays: Any) -> Any:
+        return arrays
 
     download = fetch
 

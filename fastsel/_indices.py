@@ -59,7 +59,7 @@ def flatten_from(indices: Any, sizes: tuple[int, ...], device: Any, threads: int
     try:
         columns, entries = view_coordinates(site, indices, sizes)
         flat = flatten(site, columns, sizes, site.empty((prod(entries),), INT64), threads, first_entry)
-        return site.give(site.fetch(flat.reshape(entries)))
+        return site.give(*site.fetch([flat.reshape(entries)]))
     finally:
         site.close()
 
@@ -95,10 +95,10 @@ def unflatten_indices(flat: Any, shape: Any, *, device: Any = None, threads: int
     try:
         array = view_integers(site, flat, "flat")
         keys = flat_view(site, array)
-        coordinates, bad = unflatten(site, keys, sizes, threads, checked=True)
+        coordinates, bad = unflatten(site, keys, sizes, threads)
         if bad >= 0:
             raise ValueError(f"flat[{bad}] is {item_at(site, keys, bad)}, which is outside shape {sizes}")
-        return site.give(site.fetch(coordinates.reshape((len(sizes), *array.shape))))
+        return site.give(*site.fetch([coordinates.reshape((len(sizes), *array.shape))]))
     finally:
         site.close()
 
@@ -177,9 +177,9 @@ def flatten(site: Site, columns: Any, sizes: tuple[int, ...], keys: Any, threads
     )
 
 
-def unflatten(site: Site, keys: Any, sizes: tuple[int, ...], threads: int, checked: bool) -> tuple[Any, int]:
-    """An (ndim, nnz) array and, if `checked`, the first key that lies outside the shape, or -1."""
+def unflatten(site: Site, keys: Any, sizes: tuple[int, ...], threads: int) -> tuple[Any, int]:
+    """An (ndim, nnz) array, and the first key that lies outside the shape, or -1."""
     coordinates = site.empty((len(sizes), keys.size), INT64)
     if not keys.size or 0 in sizes:
         return coordinates, 0 if keys.size else -1
-    return coordinates, site.backend.unflatten(keys, sizes, coordinates, checked, threads)
+    return coordinates, site.backend.unflatten(keys, sizes, coordinates, threads)

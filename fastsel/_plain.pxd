@@ -20,7 +20,9 @@ cdef class Call:
     cdef empty(self, int ndim, const int64_t* sizes, cnp.dtype dtype)
     cdef scratch(self, int64_t size, cnp.dtype dtype)
     cdef flatten(self, matrix)
-    cdef give(self, array)
+    cdef bint pack_in_range(self, columns, tuple shape, keys, threads) except -1
+    cdef bint packed_in_range(self) except -1
+    cdef tuple give(self, tuple arrays)
     cdef close(self)
 
 

@@ -61,8 +61,19 @@ cdef class Call:
     cdef flatten(self, matrix):
         return matrix
 
-    cdef give(self, array):
-        return array
+    cdef bint pack_in_range(self, columns, tuple shape, keys, threads) except -1:
+        """Flattens coordinates. The GPU does not wait to say False, and `packed_in_range` does so later."""
+        return self.backend.flatten(columns, shape, keys, threads) < 0
+
+    cdef bint packed_in_range(self) except -1:
+        return True
+
+    cdef tuple give(self, tuple arrays):
+        """Those that are not None, in the caller's kind."""
+        for array in arrays:
+            if array is None:
+                return tuple([array for array in arrays if array is not None])
+        return arrays
 
     cdef close(self):
         pass
@@ -108,8 +119,8 @@ cdef class TensorCall(Call):
         cnp.set_array_base(<cnp.ndarray>array, x)
         return see_array(<cnp.ndarray>array, seen)
 
-    cdef give(self, array):
-        return from_numpy(array)
+    cdef tuple give(self, tuple arrays):
+        return tuple([from_numpy(array) for array in arrays if array is not None])
 
 
 cdef meet_torch(torch):
@@ -178,7 +189,7 @@ def top_k(a, given_k, axis, where, int order, ordered, method, device, threads):
         values, indices = call.empty(seen.ndim, sizes, <cnp.dtype>seen.dtype), call.empty(seen.ndim, sizes, INT64)
         if not call.backend.top_k(source, mask, values, indices, along, element[order], ordered, method, threads):
             return None
-        return call.give(values), call.give(indices)
+        return call.give((values, indices))
     finally:
         call.close()
 
@@ -231,7 +242,7 @@ def unique(ar, tuple flags, axis, bint consecutive, bint ordered, device, thread
             found = group_items(call, source, &seen, element[0], wanted, consecutive, ordered, threads)
         if found is None:
             return None
-        return call.give(found[0]) if wanted == VALUES else tuple([call.give(x) for x in found if x is not None])
+        return call.give(found[:1])[0] if wanted == VALUES else call.give(found)
     finally:
         call.close()
 
@@ -259,15 +270,9 @@ def flatten_indices(indices, shape, device, threads):
         if not holds(columns, &seen, 2, b"iu") or seen.sizes[0] != len(<tuple>shape):
             return None
         keys = call.empty(1, seen.sizes + 1, INT64)
-        return call.give(keys) if call.backend.flatten(columns, shape, keys, threads) < 0 else None
+        return call.give((keys,))[0] if call.backend.flatten(columns, shape, keys, threads) < 0 else None
     finally:
         call.close()
-
-
-cdef coordinates_of(Call call, keys, int64_t count, tuple shape, bint checked, threads):
-    cdef int64_t[2] sizes = [len(shape), count]
-    columns = call.empty(2, sizes, INT64)
-    return call.give(columns) if call.backend.unflatten(keys, shape, columns, checked, threads) < 0 else None
 
 
 def unflatten_indices(flat, shape, device, threads):
@@ -275,9 +280,14 @@ def unflatten_indices(flat, shape, device, threads):
     if call is None:
         return None
     cdef Seen seen
+    cdef int64_t[2] sizes
     try:
         keys = call.view(flat, &seen)
-        return coordinates_of(call, keys, seen.size, shape, True, threads) if holds(keys, &seen, 1, b"iu") else None
+        if not holds(keys, &seen, 1, b"iu"):
+            return None
+        sizes[:] = [len(<tuple>shape), seen.size]
+        columns = call.empty(2, sizes, INT64)
+        return call.give((columns,))[0] if call.backend.unflatten(keys, shape, columns, threads) < 0 else None
     finally:
         call.close()
 
@@ -301,9 +311,9 @@ def coalesce(indices, values, shape, plan_reduction, reduce, device, threads):
             return None
         dtype = key_dtype(cells)
         owned_keys = [call.scratch(given.size, dtype)]
-        if call.backend.flatten(columns, shape, owned_keys[0], threads) >= 0:
+        if not call.pack_in_range(columns, shape, owned_keys[0], threads):
             return None
-        keys, reduced = call.backend.reduce_by_key(owned_keys, elements[dtype][0], cells, numbers, how, threads)
-        return coordinates_of(call, keys, keys.size, shape, False, threads), call.give(reduced)
+        merged = call.backend.reduce_by_key(owned_keys, elements[dtype][0], cells, shape, numbers, how, threads)
+        return call.give(merged) if call.packed_in_range() else None
     finally:
         call.close()

@@ -77,7 +77,7 @@ def segment_top_k(
                 f"offsets[{found}] is {item_at(site, bounds, found)}, but offsets must not decrease "
                 f"and must lie from 0 to {array.size}"
             )
-        best, indices, starts = map(site.fetch, found)
+        best, indices, starts = site.fetch(found)
         if best.dtype != array.dtype:
             best = array[indices]
         best, indices, starts = map(site.give, (best, indices, starts))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, Protocol
 
@@ -34,8 +35,8 @@ class Site(Protocol):
 
     def is_placed(self, array: Any) -> bool: ...
 
-    def fetch(self, array: Any) -> Any:
-        """A result, moved to where the caller's arrays are."""
+    def fetch(self, arrays: Sequence[Any]) -> Sequence[Any]:
+        """Results, moved to where the caller's arrays are. None stays None."""
 
     def give(self, array: Any) -> Any:
         """A fetched result in the caller's kind."""

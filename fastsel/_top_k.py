@@ -137,7 +137,7 @@ def top_k(
             if values.size:
                 _select(site, source, mask, values, indices, axis, options)  # type: ignore[arg-type]
             if not site.on_host:
-                values, indices = site.fetch(values), site.fetch(indices)
+                values, indices = site.fetch((values, indices))
 
         if targets is not None:
             for target, result in zip(targets, (values, indices)):

@@ -163,11 +163,9 @@ def _group(
             found = _group_slices(steps, find, source, axis, wanted, equal_nan)
         else:
             found = _group_items(steps, find, source, wanted, equal_nan)
-        values = site.fetch(found.values)
+        values, *parts = site.fetch([found.values, *compress(found[1:], flags)])
         values = site.give(values if values.dtype == array.dtype else values.astype(array.dtype))
-        if wanted == VALUES:
-            return values
-        return values, *map(site.give, map(site.fetch, compress(found[1:], flags)))
+        return (values, *map(site.give, parts)) if parts else values
     finally:
         site.close()
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from ._groups import INDEX, INVERSE, VALUES, Groups, Steps, ascending_key
 from ._keys import INT64
-from ._packing import MOST_CELLS, Digit, counting_digit, order_keys, pack, take_digits
+from ._packing import MOST_CELLS, Digit, condense, counting_digit, order_keys, pack, take_digits
 
 # Columns are measured this many at a time, because a few usually tell wide rows apart.
 _WINDOW = 64
+# On the GPU, a round of refinement over so few rows is mostly launches and waits, so several keys share one.
+_MOST_CONDENSED_ROWS, _CONDENSED_KEYS = 400_000, 9
 
 
 def _digits(steps: Steps, matrix: Any, start: int) -> list[Digit]:
@@ -60,6 +62,8 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
             pending.extend(_digits(steps, matrix, column))
             measured = column + len(pending)
         pending.appendleft(counting_digit(groups.inverse, groups.index.size))
+        if not steps.site.on_host and 1.1 * groups.index.size < rows <= _MOST_CONDENSED_ROWS:
+            condense(steps, pending, rows, _CONDENSED_KEYS)
 
 
 def _with_rows(steps: Steps, matrix: Any, groups: Groups) -> Groups:

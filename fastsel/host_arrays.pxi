@@ -1,4 +1,4 @@
-# New NumPy arrays, for the CPU back end and the short cuts.
+# New NumPy arrays, for both back ends and the short cuts.
 
 from cpython.ref cimport Py_INCREF
 

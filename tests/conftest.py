@@ -71,9 +71,9 @@ class Backend:
 def backend(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
-        # These let tests of modest size reach every regime, and both ways of copying.
-        for name, fewest in [("LOOKED_BYTES", 1 << 18), ("CHECKED", 1 << 16), ("STAGED_BYTES", 1 << 10)]:
-            monkeypatch.setattr(f"fastsel.gpu._kernels.FEWEST_{name}", fewest)
+        # These let tests of modest size reach every regime, and go round the slots of a transfer.
+        for name, size in [("FEWEST_LOOKED_BYTES", 1 << 18), ("FEWEST_CHECKED", 1 << 16), ("PIECE_BYTES", 1 << 15)]:
+            monkeypatch.setattr(f"fastsel.gpu._kernels.{name}", size)
         return Backend("cuda")
     for site in (_host.NUMPY, _host.TORCH_HOST):
         monkeypatch.setattr(site, "backend", cpu.load_kernels(request.param))

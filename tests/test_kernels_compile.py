@@ -25,7 +25,7 @@ def each_variant(shared_limit):
         yield variants.windows_module(width, shared_limit)
     for dtype, reduction, entry_bytes in [("i1", "sum", 8), ("f2", "mean", 16), ("c8", "prod", 8), ("f8", "min", 8)]:
         yield variants.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)
-    yield from (variants.COLUMNS, variants.MANY_COLUMNS, variants.SEGMENTS)
+    yield from (variants.columns_module(1), variants.columns_module(16), variants.SEGMENTS, variants.TRANSFER)
 
 
 VARIANTS = [(card, variant) for card, limit in SHARED_BYTES.items() for variant in each_variant(limit)]

@@ -56,33 +56,34 @@ struct Column {
 
 struct Digit {  // see Digit in fastsel/_packing.py
     Column column;
-    u64 least, span, radix, dropped, mask, reciprocal, shift;
+    u64 least, span, dropped, mask;
+    Divider divider;
 };
 
 struct Digits {
     Column keys;
-    Report bad;  // word 1 gets the first bad row, inverted; without words no check, and without a host no report yet
+    Report bad;  // of the first bad row, inverted; without words no check, and without a host no report yet
     i64 rows, count, resume;
     u64 zero, cells;            // the key of a flat index of zero, and how many follow it
     u64* rest;                  // where unpacking leaves the digits that the next launch takes; may be null
     Digit digits[MOST_DIGITS];  // further launches go on from the keys so far
 };
 
-// Calls `visit(first)` for this thread's first row of each tile. It returns a bit for each of its rows that is bad.
-template <typename Visit> DEVICE void for_each_tile(const Digits& p, Visit visit) {
-    for (i64 first = i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x; first < p.rows;) {
-        const u32 bad = visit(first);
-        if (bad && p.bad.words) {
-            const u64 row = least(first + (__ffs(bad) - 1) * THREADS, p.rows - 1);
-            if (p.bad.words[1] < ~row) atomicMax(&p.bad.words[1], ~row);
-        }
-        first += grid_threads() * IN_FLIGHT;
+// Calls `visit(first)` with this thread's first row. It returns a bit for each of its rows that is bad.
+template <typename Visit> DEVICE void visit_tile(const Digits& p, Visit visit) {
+    const i64 first = i64(blockIdx.x) * THREADS * IN_FLIGHT + threadIdx.x;
+    const u32 bad = first < p.rows ? visit(first) : 0;
+    if (bad && p.bad.words) {
+        const u64 row = least(first + (__ffs(bad) - 1) * THREADS, p.rows - 1);
+        if (p.bad.words[1] < ~row) atomicMax(&p.bad.words[1], ~row), __threadfence();
     }
-    if (p.bad.host) p.bad.finish(2);
+    if (!p.bad.host) return;
+    const bool may_have_bad = __syncthreads_or(bad) || gridDim.x > 1 || p.resume;
+    if (threadIdx.x == 0 && p.bad.arrives_last()) *p.bad.host = may_have_bad ? atomicExch(&p.bad.words[1], 0ull) : 0;
 }
 
 KERNEL_OF(1536, pack_columns, Digits) {
-    for_each_tile(p, [&](i64 first) {
+    visit_tile(p, [&](i64 first) {
         u64 keys[IN_FLIGHT] = {}, own[IN_FLIGHT];
         u32 bad = 0;
         if (p.resume) p.keys.load_tile(first, p.rows, keys);
@@ -93,7 +94,7 @@ KERNEL_OF(1536, pack_columns, Digits) {
             for (int i = 0; i < IN_FLIGHT; i++) {
                 const u64 offset = own[i] - digit.least;
                 bad |= u32(offset > digit.span) << i;
-                keys[i] = keys[i] * digit.radix + (offset >> digit.dropped & digit.mask);
+                keys[i] = keys[i] * digit.divider.radix + (offset >> digit.dropped & digit.mask);
             }
         }
 #pragma unroll
@@ -104,7 +105,7 @@ KERNEL_OF(1536, pack_columns, Digits) {
 }
 
 KERNEL_OF(1536, unpack_columns, Digits) {
-    for_each_tile(p, [&](i64 first) {
+    visit_tile(p, [&](i64 first) {
         u64 keys[IN_FLIGHT];
         u32 bad = 0;
         p.keys.load_keys(first, p.rows, keys);
@@ -118,10 +119,8 @@ KERNEL_OF(1536, unpack_columns, Digits) {
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; i++) {
                 const i64 row = first + i * THREADS;
-                const u64 quotient = __umul64hi(2 * keys[i], digit.reciprocal) >> digit.shift;
-                const u64 key = digit.least + ((keys[i] - quotient * digit.radix) << digit.dropped);
+                const u64 key = digit.least + (digit.divider.take_digit(keys[i]) << digit.dropped);
                 if (row < p.rows) digit.column.store(row * digit.column.stride, digit.column.item(key));
-                keys[i] = quotient;
             }
         }
 #pragma unroll

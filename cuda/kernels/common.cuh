@@ -37,9 +37,19 @@ extern __shared__ uint4 shared_memory[];
 #else
 #define RESIDENT(threads) (threads)
 #endif
-#define KERNEL_OF(resident, name, Parameters)                                           \
+// From sm_90 on, a kernel is launched while the one before it runs, and must first wait for that to end.
+DEVICE void take_turn() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+#define KERNEL_OF(resident, name, Parameters) \
+    DEVICE void name##_in_turn(const Parameters& p); \
     extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT(resident) / THREADS) \
-        name(const __grid_constant__ Parameters p)
+        name(const __grid_constant__ Parameters p) { \
+        take_turn(), name##_in_turn(p); \
+    } \
+    DEVICE void name##_in_turn(const Parameters& p)
 #endif
 #define KERNEL(name, Parameters) KERNEL_OF(1024, name, Parameters)
 
@@ -79,6 +89,17 @@ DEVICE u64 mix_bits(u64 x) {
     x *= 0x9E3779B97F4A7C15ull;
     return (x ^ x >> 32) * 0xD6E8FEB86659FD93ull;
 }
+
+struct Divider {  // see fastsel/divider.pxi
+    u64 radix, reciprocal, shift;
+
+    // Removes the lowest digit of a number below 2^63, and returns it.
+    DEVICE u64 take_digit(u64& number) const {
+        const u64 whole = number;
+        number = __umul64hi(2 * whole, reciprocal) >> shift;
+        return whole - number * radix;
+    }
+};
 
 // The same pseudo-random position below `count` for the same seed.
 DEVICE i64 random_below(u64 seed, i64 count) { return __umul64hi(mix_bits(seed + 1), count); }
@@ -157,6 +178,10 @@ struct Report {
     u64* words;  // zero before and after each kernel; the first counts the blocks that have finished
     volatile u64* host;
 
+    // For one thread of each block: true in the last to come. It orders no memory, so it takes less time.
+    DEVICE bool arrives_last() const {
+        return gridDim.x == 1 || atomicInc(reinterpret_cast<u32*>(words), gridDim.x - 1) == gridDim.x - 1;
+    }
     DEVICE bool is_complete() const { return gridDim.x == 1 || is_last_block(words, gridDim.x); }
     // For the block that found it complete.
     DEVICE void send(int count) const {

@@ -1,4 +1,5 @@
-// Reduces the rows of values in each run, left to right, with a thread for each run and column.
+// Reduces the rows of values in each run, left to right, with a thread for each run and column, and
+// writes the coordinates that its key stands for.
 //
 // Aligned blocks of 32, 32^2, ... rows are reduced first, level by level. A long run takes those
 // that lie inside it, so its thread makes few steps, in an order that does not depend on timing.
@@ -7,7 +8,7 @@
 
 using Entry = Unsigned<ENTRY_BYTES>;
 enum Reduction : i64 { SUM, MEAN, MIN, MAX, PROD, FIRST, LAST };
-constexpr int MOST_LEVELS = 8;
+constexpr int MOST_LEVELS = 8, MOST_UNPACKED = 6;
 constexpr i64 NAT = -0x7fffffffffffffffll - 1;
 
 template <typename To, typename From> DEVICE To bit_cast(From from) {
@@ -91,13 +92,22 @@ struct Number {
 struct Reduce {
     const char* values;
     const Entry* entries;  // null if the rows are in order
-    i64 index_bits, rows, columns, stride, part_stride;
+    const char* keys;      // then
+    i64 key_bytes, index_bits, rows, columns, stride, part_stride;
     const u32* words;  // the marks of the runs; may be null
     const i64* starts;
     i64 groups;
     char* out;
     i64 level;
     Number* blocks[MOST_LEVELS];  // (block, column) for levels 1, 2, ...
+    i64* coordinates;  // (dimension, group)
+    i64 dimensions;
+    Divider sizes[MOST_UNPACKED];
+
+    DEVICE u64 key(i64 row) const {
+        if (entries) return entries[row] >> index_bits;
+        return key_bytes == 4 ? reinterpret_cast<const u32*>(keys)[row] : reinterpret_cast<const u64*>(keys)[row];
+    }
 
     DEVICE Number at(int level, i64 block, i64 column) const {
         if (level) return blocks[level - 1][block * columns + column];
@@ -133,8 +143,7 @@ struct Reduce {
 #endif
     }
 
-    DEVICE Number fold(Number total, int level, i64 first, int count, i64 column) const {
-        constexpr int IN_FLIGHT = 4;
+    template <int IN_FLIGHT> DEVICE Number fold(Number total, int level, i64 first, int count, i64 column) const {
         for (int done = 0; done < count; done += IN_FLIGHT) {
             Number numbers[IN_FLIGHT];
 #pragma unroll
@@ -148,12 +157,12 @@ struct Reduce {
 };
 
 // A block that a run begins inside is never read. Above the first level it is computed all the same.
-KERNEL(reduce_blocks, Reduce) {
+KERNEL_OF(512, reduce_blocks, Reduce) {
     for (i64 i = grid_thread(); i < (p.rows >> 5 * p.level) * p.columns; i += grid_threads()) {
         const i64 block = p.columns == 1 ? i : i / p.columns, column = i - block * p.columns;
         Number total = {};
         if (p.level > 1 || !p.words || p.words[block] == 0) {
-            total = p.fold(p.at(p.level - 1, 32 * block, column), p.level - 1, 32 * block + 1, 31, column);
+            total = p.fold<16 / PARTS>(p.at(p.level - 1, 32 * block, column), p.level - 1, 32 * block + 1, 31, column);
         }
         p.blocks[p.level - 1][i] = total;
     }
@@ -164,11 +173,14 @@ KERNEL_OF(1536, reduce_runs, Reduce) {
     if (i >= p.groups * p.columns) return;
     const i64 group = p.columns == 1 ? i : i / p.columns, column = i - group * p.columns;
     const i64 start = p.starts[group], stop = p.starts[group + 1];
+    u64 key = p.key(start);
     Number total = p.at(0, start, column);
+    for (int dimension = column ? 0 : p.dimensions; dimension--;)
+        __stcs(p.coordinates + dimension * p.groups + group, i64(p.sizes[dimension].take_digit(key)));
     for (i64 row = start + 1; row < stop;) {
         const int level = (bit_length(u64(least(row & -row, stop - row))) - 1) / 5;
         const int steps = level ? 1 : least<i64>(stop - row, 32 - row % 32);
-        total = level ? p.combine(total, p.at(level, row >> 5 * level, column)) : p.fold(total, 0, row, steps, column);
+        total = level ? p.combine(total, p.at(level, row >> 5 * level, column)) : p.fold<4>(total, 0, row, steps, column);
         row += i64(steps) << 5 * level;
     }
 #pragma unroll

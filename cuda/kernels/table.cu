@@ -1,15 +1,16 @@
 // The regimes of unique that need no sort of the input: a hash table in global memory, and a bitmap.
 //
 // For a narrow range the first slots are a counting array, indexed by the key's offset, and only
-// outliers are hashed. Counts and first indices gather in shared memory on their way: by
+// outliers are hashed and sorted. Counts and first indices gather in shared memory on their way: by
 // offset if the range fits there, whole or in a few slices, and otherwise under the number of their slot.
 #include "keys.cuh"
+#include "shares.cuh"
 
-constexpr int IN_FLIGHT = 8, PROBED = 4;
+constexpr int PROBED = 4;
 constexpr int CACHE_SLOTS = 4096, CACHE_PROBES = 3;
 constexpr int MOST_PROBES = 128;
 constexpr u32 NO_SLOT = ~0u;
-enum ReportWord { KEYS = 1, GAVE_UP, OUTLIERS, REPORT_WORDS };
+enum ReportWord { OFFSETS = 1, KEYS, GAVE_UP, OUTLIERS, REPORT_WORDS };
 
 struct Table {
     const char* source;
@@ -23,10 +24,11 @@ struct Table {
     Key* keys;
     u64 *slot_counts, *slot_firsts;  // either may be null
     Report report;
+    Shares offsets;  // of the slots that go by offset
     i64 room;
-    Item* distinct;  // an item for each key, in any order
+    Item* distinct;  // an item for each hashed key, in any order
     const Key* sorted;
-    i64 groups;
+    i64 groups, offsets_met;
     u32 *slot_groups, *item_slots;  // null unless an inverse is wanted
     u32* bitmap;
     const u64* word_groups;
@@ -44,6 +46,14 @@ struct Table {
     }
     // What a slot holds once `key` is in it.
     DEVICE static Key stored(Key key) { return key == TOP_KEY ? key : ~key; }
+
+    DEVICE bool is_met(i64 offset) const { return offset < direct && (slot_counts ? slot_counts[offset] : keys[offset]); }
+    DEVICE void write_group(i64 group, Key key, u32 slot) const {
+        if (values) values[group] = order.canonical_item(key);
+        if (index) index[group] = ~slot_firsts[slot];
+        if (counts) counts[group] = slot_counts[slot];
+        if (inverse) slot_groups[slot] = group;
+    }
 
     // Numbers for each lane's new keys. Lanes that each took their own would queue at the counter.
     DEVICE u64 claim_as_warp(u32 count) const {
@@ -74,7 +84,7 @@ struct Table {
             for (int i = 0; i < Count; i++) {
                 if (seen[i] == stored(sought[i])) continue;
                 if (seen[i] == 0) seen[i] = atomicCAS(&keys[slots[i]], Key(0), stored(sought[i]));
-                if (seen[i] == 0) fresh |= 1 << i;
+                if (seen[i] == 0 && slots[i] >= u32(direct)) fresh |= 1 << i;
                 if (seen[i] == 0 || seen[i] == stored(sought[i])) continue;
                 // Growing steps avoid the long clusters for which a whole warp would wait.
                 const u32 next = slots[i] + probes + 1;
@@ -177,11 +187,36 @@ KERNEL_OF(1536, count_offsets, Table) {
         if (counts[line]) add_to_slot(p, low + line, counts[line], firsts ? firsts[line] : 0);
 }
 
-// Enters the keys whose offsets were counted.
-KERNEL(enter_offsets, Table) {
-    if (grid_thread() < p.direct && p.slot_counts[grid_thread()])
-        p.find(Key(p.lowest) + (Key(grid_thread()) << KEY_PADDING));
-    p.report.finish(REPORT_WORDS);
+KERNEL(count_offsets_met, Table) {
+    u32 met = 0;
+    for (i64 first = p.offsets.start(); first < p.offsets.stop(); first += 32 * IN_FLIGHT) {
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) met += p.is_met(first + 32 * i + lane());
+    }
+    p.offsets.finish(met, REPORT_WORDS);
+}
+
+// Their groups follow those of the hashed keys that lie below them.
+KERNEL(write_offsets, Table) {
+    i64 group = 0;
+    for (i64 above = p.groups; group < above;) {
+        const i64 middle = (group + above) / 2;
+        if (Key(p.sorted[middle] << KEY_PADDING) < Key(p.lowest)) group = middle + 1;
+        else above = middle;
+    }
+    group += p.offsets.before(p.offsets.own());
+    for (i64 first = p.offsets.start(); first < p.offsets.stop(); first += 32 * IN_FLIGHT) {
+        bool met[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) met[i] = p.is_met(first + 32 * i + lane());
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const u32 offset = first + 32 * i + lane(), votes = __ballot_sync(ALL_LANES, met[i]);
+            if (met[i])
+                p.write_group(group + __popc(votes & lanes_below()), Key(p.lowest) + (Key(offset) << KEY_PADDING), offset);
+            group += __popc(votes);
+        }
+    }
 }
 
 template <bool Tallies> DEVICE void fill(const Table& p) {
@@ -215,7 +250,7 @@ KERNEL(seed_table, Table) {
 
 KERNEL_OF(1536, fill_table, Table) {
     fill<false>(p);
-    p.report.finish(REPORT_WORDS);
+    if (!p.direct) p.report.finish(REPORT_WORDS);
 }
 
 KERNEL_OF(1536, fill_and_tally, Table) {
@@ -227,18 +262,14 @@ KERNEL_OF(1536, fill_and_tally, Table) {
     __syncthreads();
     for (int line = threadIdx.x; line < CACHE_SLOTS; line += THREADS)
         if (cache.counts[line]) add_to_slot(p, cache.slots[line], cache.counts[line], cache.firsts[line]);
-    p.report.finish(REPORT_WORDS);
+    if (!p.direct) p.report.finish(REPORT_WORDS);
 }
 
 KERNEL(write_groups, Table) {
     const i64 group = grid_thread();
     if (group >= p.groups) return;
     const Key key = p.sorted[group] << KEY_PADDING;
-    const u32 slot = p.find(key);
-    if (p.values) p.values[group] = p.order.canonical_item(key);
-    if (p.index) p.index[group] = ~p.slot_firsts[slot];
-    if (p.counts) p.counts[group] = p.slot_counts[slot];
-    if (p.inverse) p.slot_groups[slot] = group;
+    p.write_group(group + (key < Key(p.lowest) ? 0 : p.offsets_met), key, p.find(key));
 }
 
 KERNEL_OF(1536, look_up_slots, Table) {

@@ -94,6 +94,10 @@ cdef int fault_in(cnp.ndarray array, int threads) except -1:
     return parallel_for(<Task>touch_page, array.data, ceil_div(cnp.PyArray_NBYTES(array), HUGE_PAGE), threads)
 
 
+def clear_pages(cnp.ndarray array not None, Py_ssize_t threads):
+    fault_in(array, allowed_threads(threads))
+
+
 cdef inline char* line_aligned(char* address) noexcept nogil:
     return <char*>((<uintptr_t>address + CACHE_LINE - 1) & ~(<uintptr_t>CACHE_LINE - 1))
 

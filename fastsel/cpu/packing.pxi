@@ -19,6 +19,8 @@ cdef struct Packing:
     bint unsigned_keys
     Shares shares
     int64_t* first_bad  # of each share
+    const uint64_t* words  # the marks of the keys to unpack, or NULL for all
+    const int64_t* before
 
 
 cdef inline Digit counting_digit(Layout column, const Order* order, uint64_t radix) noexcept nogil:
@@ -31,10 +33,13 @@ cdef inline Order ascending_order(cnp.ndarray array) except *:
     return read_order((<tuple>elements[array.descr])[0])
 
 
-cdef read_digits(Packing* job, columns, tuple sizes, bint reading, int threads):
+cdef inline Shares packing_shares(const Layout* keys, Py_ssize_t digits, int threads) noexcept:
+    return cut_shares(flat_size(keys), 0.3 + 0.3 * digits, threads)
+
+
+cdef read_digits(Packing* job, columns, tuple sizes, bint reading):
     """Of a list of Digits or, given `sizes`, of coordinates as `flatten` takes them."""
     job.count = len(columns if sizes is None else sizes)
-    job.shares = cut_shares(flat_size(&job.keys), 0.3 + 0.3 * job.count, threads)
     storage = new_scratch(job.count * sizeof(Digit) + job.shares.count * sizeof(int64_t), &job.digits)
     cdef Digit* digit
     cdef Layout matrix = job.keys
@@ -152,7 +157,8 @@ cdef void pack_share(const Packing* job, Py_ssize_t share, void* buffer) noexcep
 cpdef Py_ssize_t flatten(columns, tuple sizes, cnp.ndarray keys, Py_ssize_t threads) except -2:
     cdef Packing job
     job.keys = array_line(keys)
-    _storage = read_digits(&job, columns, sizes, True, allowed_threads(threads))
+    job.shares = packing_shares(&job.keys, len(columns if sizes is None else sizes), allowed_threads(threads))
+    _storage = read_digits(&job, columns, sizes, True)
     for_shares(<Task>pack_share, &job, &job.shares)
     return least_bad(&job)
 
@@ -187,17 +193,39 @@ cdef inline void split_digit(
             (<rank_t*>(out + i * stride))[0] = ranks[i]
 
 
+cdef void split_digits(
+    const Packing* job, Py_ssize_t start, Py_ssize_t count, uint64_t* keys, void* buffer
+) noexcept nogil:
+    cdef const Digit* digit
+    cdef Py_ssize_t i
+    for i in range(job.count - 1, -1, -1):
+        digit = job.digits + i
+        if digit.column.width == 1:
+            split_digit(digit, start, count, i == 0, keys, <int8_t*>buffer)
+        elif digit.column.width == 2:
+            split_digit(digit, start, count, i == 0, keys, <int16_t*>buffer)
+        elif digit.column.width == 4:
+            split_digit(digit, start, count, i == 0, keys, <int32_t*>buffer)
+        else:
+            split_digit(digit, start, count, i == 0, keys, <int64_t*>buffer)
+
+
 cdef void unpack_share(const Packing* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     cdef uint64_t[BATCH] keys
+    cdef int64_t[BATCH + 16] marked
     cdef Py_ssize_t i, count, start = share * job.shares.size, stop = share_stop(&job.shares, share)
+    cdef Py_ssize_t written = job.before[share] if job.words else start
     cdef uint64_t outside, last = job.cells - 1
     cdef bint unsigned_keys = job.unsigned_keys
     cdef const rank_t* items
-    cdef const Digit* digit
     job.first_bad[share] = -1
     while start < stop:
         count, outside = min(<Py_ssize_t>BATCH, stop - start), 0
         items = read_items(&job.keys, start, count, buffer)
+        if job.words:
+            count = marks_in_batch(job.words + start // WORD, count, 0, marked)
+            gather_marked(items, 0, marked, count, buffer)
+            items = buffer
         for i in range(count):
             keys[i] = unsigned_of(items[i]) if unsigned_keys else <uint64_t><int64_t>items[i]
             outside |= keys[i] | (last - keys[i])
@@ -206,24 +234,22 @@ cdef void unpack_share(const Packing* job, Py_ssize_t share, rank_t* buffer) noe
             while keys[i] < job.cells:
                 i += 1
             job.first_bad[share] = start + i
-        for i in range(job.count - 1, -1, -1):
-            digit = job.digits + i
-            if digit.column.width == 1:
-                split_digit(digit, start, count, i == 0, keys, <int8_t*>buffer)
-            elif digit.column.width == 2:
-                split_digit(digit, start, count, i == 0, keys, <int16_t*>buffer)
-            elif digit.column.width == 4:
-                split_digit(digit, start, count, i == 0, keys, <int32_t*>buffer)
-            else:
-                split_digit(digit, start, count, i == 0, keys, <int64_t*>buffer)
-        start += count
+        split_digits(job, written, count, keys, buffer)
+        start += BATCH
+        written += count
 
 
-def unflatten(cnp.ndarray keys not None, tuple sizes, columns, bint checked, Py_ssize_t threads):
+cdef Py_ssize_t unpack_keys(
+    const Layout* keys, bint unsigned_keys, Marks marks, tuple sizes, columns, int threads
+) except -2:
+    """All of them, or those that are marked."""
     cdef Packing job
     cdef Py_ssize_t place
-    job.keys, job.cells, job.unsigned_keys = flat_layout(keys), 1, cnp.PyArray_ISUNSIGNED(keys)
-    _storage = read_digits(&job, columns, sizes, False, allowed_threads(threads))
+    job.keys, job.cells, job.unsigned_keys, job.words = keys[0], 1, unsigned_keys, NULL
+    job.shares = packing_shares(keys, len(columns if sizes is None else sizes), threads)
+    if marks is not None and marks.total < marks.shares.total:
+        job.shares, job.words, job.before = marks.shares, marks.words, marks.before
+    _storage = read_digits(&job, columns, sizes, False)
     for place in range(job.count):
         job.digits[place].reciprocal, job.digits[place].shift = divider(job.digits[place].radix)
         job.cells *= job.digits[place].radix
@@ -233,8 +259,13 @@ def unflatten(cnp.ndarray keys not None, tuple sizes, columns, bint checked, Py_
                  <void*>unpack_share[int32_t], <void*>unpack_share[int64_t]),
         &job, &job.shares,
     )
-    return least_bad(&job) if checked else -1
+    return least_bad(&job)
+
+
+def unflatten(cnp.ndarray keys not None, tuple sizes, columns, Py_ssize_t threads):
+    cdef Layout flat = flat_layout(keys)
+    return unpack_keys(&flat, cnp.PyArray_ISUNSIGNED(keys), None, sizes, columns, allowed_threads(threads))
 
 
 def unpack(list digits, cnp.ndarray keys not None, Py_ssize_t threads):
-    unflatten(keys, None, digits, False, threads)
+    unflatten(keys, None, digits, threads)

@@ -253,7 +253,7 @@ cdef inline bint descends_early(const Layout* keys) noexcept:
     return next_descent(<const int64_t*>keys.data, 0, count) < count
 
 
-def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how, Py_ssize_t threads):
+def reduce_by_key(list owned_keys, key, _cells, tuple sizes, cnp.ndarray values not None, how, Py_ssize_t threads):
     cdef int allowed = allowed_threads(threads)
     cdef cnp.ndarray keys = owned_keys.pop()
     cdef Layout flat = array_line(keys), payload
@@ -277,14 +277,15 @@ def reduce_by_key(list owned_keys, key, _cells, cnp.ndarray values not None, how
             job.values.data, job.values.stride = <char*>sorted.pairs.positions, 8
         else:
             job.positions = sorted.pairs.positions
-        keys = None
+        keys, flat = None, sorted.line()
         marks = mark_sorted(sorted, allowed)
-        distinct = group_sorted(sorted, marks, &order, VALUES).values
-        sorted.ranks = None
-    else:
-        distinct = group_marked(&flat, &order, marks, VALUES).values
     cdef cnp.npy_intp[2] shape = [marks.total, job.values.inner]
     cdef cnp.ndarray out = allocate(values.ndim, shape, result_dtype)
     job.out = out.data
     reduce_runs(&job, marks, allowed)
-    return distinct, out
+    if descended:
+        sorted.positions = None  # before the coordinates take their memory
+    shape[:] = [len(sizes), marks.total]
+    cdef cnp.ndarray coordinates = allocate(2, shape, <cnp.dtype>SIGNED[4])
+    unpack_keys(&flat, False, marks, sizes, coordinates, allowed)
+    return coordinates, out

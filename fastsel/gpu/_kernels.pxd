@@ -8,6 +8,14 @@ ctypedef uint64_t Address  # on the device, or mapped to it
 cdef struct Report:  # see cuda/kernels/common.cuh
     Address words, host
 
+cdef enum:
+    SLOTS = 16  # for pieces of host arrays on their way; see transfer.pxi
+
+cdef struct Pinned:  # what kernels write to the host; its size keeps what follows aligned
+    uint64_t[1007] reported
+    uint64_t first_bad  # of the rows of a packing, inverted
+    uint64_t[16] transferred  # for each slot
+
 
 cdef class DeviceArray:
     cdef readonly Address pointer
@@ -22,6 +30,7 @@ cdef class DeviceArray:
     cpdef DeviceArray restride(self, tuple shape, tuple strides, int64_t offset=*)
 
 
+cdef int current_ordinal() noexcept
 cdef tuple as_tuple(const int64_t* numbers, int count, int divisor=*)
 cdef DeviceArray dense_array(Address pointer, int ndim, const int64_t* sizes, cnp.dtype dtype, owner, int ordinal)
 cdef DeviceArray array_of_tensor(const Tensor* tensor, cnp.dtype dtype, owner, int ordinal)
@@ -31,13 +40,16 @@ cdef DeviceArray device_array(Address pointer, tuple shape, tuple strides, cnp.d
 cdef class Card:
     cdef readonly object device
     cdef readonly int ordinal, multiprocessors, shared_bytes
+    cdef bint overlaps_launches
+    cdef Address primary_context
     cdef readonly dict kernels
     cdef list mailboxes
 
 
 cdef class Mailbox:
     cdef Report report
-    cdef object staging
+    cdef Pinned* pinned
+    cdef char* slots
 
 
 cdef class Queue:
@@ -47,16 +59,21 @@ cdef class Queue:
     cdef Mailbox held
     cdef DeviceArray arena
     cdef int64_t arena_left, mapped_bytes
-    cdef bint in_primary_context, has_pushed
+    cdef int awaited, next_slot
+    cdef bint in_primary_context, has_pushed, is_busy
+    cdef bint returns_copies  # so room to spare in a result is not kept
 
     cdef int open(self, int ordinal, Address stream, Address context, Py_ssize_t threads) except -1
     cpdef close(self)
+    cdef int finish(self) except -1
     cdef DeviceArray fresh_bytes(self, int64_t size)
     cdef DeviceArray allocate(self, int64_t size)
     cpdef DeviceArray scratch(self, tuple shape, cnp.dtype dtype)
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype)
     cdef DeviceArray shorten(self, DeviceArray vector, int64_t size)
     cdef Mailbox mailbox(self)
+    cdef int request(self, variant, str name, int64_t blocks, void* argument, int count, int shared_bytes=*) except -1
+    cdef const uint64_t* answer(self) except NULL
     cdef const uint64_t* ask(
         self, variant, str name, int64_t blocks, void* argument, int count, int shared_bytes=*
     ) except NULL

@@ -1,5 +1,6 @@
 """Besides these, it has the functions of cpu/_baseline.pyi, each with a queue as its first argument."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from .modules import Module
 FEWEST_CHECKED: int
 FEWEST_LOOKED_BYTES: int
 FEWEST_PAIRED: int
-FEWEST_STAGED_BYTES: int
+PIECE_BYTES: int
 LIGHT_PARTS: tuple[int, float]
 PACKED_PARTS: tuple[int, float]
 MOST_FAN: int
@@ -35,4 +36,4 @@ def get_card(ordinal: int) -> Card: ...
 def synchronize(stream: int) -> None: ...
 def array_from_dlpack(capsule: Any, ordinal: int) -> DeviceArray: ...
 def upload(queue: Queue, array: NDArray[Any]) -> DeviceArray: ...
-def download(queue: Queue, array: DeviceArray) -> NDArray[Any]: ...
+def download(queue: Queue, arrays: Iterable[DeviceArray | None]) -> list[NDArray[Any] | None]: ...

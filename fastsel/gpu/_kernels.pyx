@@ -22,6 +22,7 @@ cnp.import_array()
 
 include "../dimensions.pxi"
 include "../divider.pxi"
+include "../host_arrays.pxi"
 include "../wanted.pxi"
 include "arguments.pxi"
 include "dlpack.pxi"

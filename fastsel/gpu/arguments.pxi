@@ -17,6 +17,9 @@ cdef struct Packing:
     uint64_t base
     int64_t index_bits
 
+cdef struct Divider:
+    uint64_t radix, reciprocal, shift
+
 cdef struct Entries:  # how items become the entries of a sort
     Packing packing
     int width, entry_bytes
@@ -32,6 +35,12 @@ cdef inline int bit_length(uint64_t x) noexcept:
 
 cdef inline Address address_of(DeviceArray array) noexcept:
     return 0 if array is None else array.pointer
+
+
+cdef inline Divider divider_by(uint64_t radix) noexcept:
+    cdef Divider made = Divider(radix, 0, 0)
+    made.reciprocal, made.shift = divider(radix)
+    return made
 
 
 cdef Key read_key(given) except *:

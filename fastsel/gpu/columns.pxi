@@ -2,12 +2,13 @@
 
 cdef enum:
     COLUMN_TILE = 1024  # rows for each block
-    FEW_DIGITS = 4
-    MOST_DIGITS = 16
+    MOST_DIGITS = 16  # in one launch
     # Up to here, comparing all pairs of rows takes less time than the launches and waits of packing them.
     MOST_COMPARED_ITEMS = 1 << 25
     MOST_COMPARED_ROWS = 1536
     MOST_COMPARED_COLUMNS = 256
+
+cdef object COLUMNS = variants.columns_module(1)
 
 cdef struct Column:
     Address data
@@ -16,7 +17,8 @@ cdef struct Column:
 
 cdef struct Digit:
     Column column
-    uint64_t least, span, radix, dropped, mask, reciprocal, shift
+    uint64_t least, span, dropped, mask
+    Divider divider
 
 cdef struct Digits:
     Column keys
@@ -47,14 +49,15 @@ cdef Digit read_digit(columns, tuple sizes, Py_ssize_t place) except *:
     cdef Digit digit
     cdef Key key
     cdef DeviceArray array
+    cdef uint64_t radix
     if sizes is None:
-        array, given_key, digit.least, digit.span, digit.radix, digit.dropped, digit.mask = <tuple>columns[place]
+        array, given_key, digit.least, digit.span, radix, digit.dropped, digit.mask = <tuple>columns[place]
         key = read_key(given_key)
     else:
         array = columns[place] if type(columns) is list else columns
-        key, digit.radix, digit.dropped, digit.mask = ascending_key(array), sizes[place], 0, ~<uint64_t>0
-        digit.least, digit.span = key.shift, min(digit.radix - 1, key.highest - key.shift)
-    digit.column = column_of(array, &key, array.ndim - 1)
+        key, radix, digit.dropped, digit.mask = ascending_key(array), sizes[place], 0, ~<uint64_t>0
+        digit.least, digit.span = key.shift, min(radix - 1, key.highest - key.shift)
+    digit.column, digit.divider = column_of(array, &key, array.ndim - 1), divider_by(radix)
     if array is columns:
         digit.column.data += place * array.steps[0]
     return digit
@@ -63,54 +66,53 @@ cdef Digit read_digit(columns, tuple sizes, Py_ssize_t place) except *:
 cdef int begin_digits(Queue queue, Digits* job, DeviceArray keys, bint checked) except -1:
     cdef Key key = ascending_key(keys)
     job.keys, job.rows, job.zero, job.rest = column_of(keys, &key), keys.size, key.shift, 0
-    job.bad = queue.mailbox().report if checked else Report(0, 0)
+    job.bad = Report(queue.mailbox().report.words if checked else 0, 0)
     return 0
 
 
-cdef int64_t launch_digits(Queue queue, str name, Digits* job) except -2:
-    """Returns the first bad row if the job reports it, or -1."""
-    variant = variants.COLUMNS if job.count <= FEW_DIGITS else variants.MANY_COLUMNS
-    if job.bad.host:  # fewer blocks, as each must announce its end
-        return ~queue.ask(variant, name, queue.blocks_for(job.rows, COLUMN_TILE), job, 2)[1]
-    queue.launch(variant, name, ceil_div(job.rows, COLUMN_TILE), job)
-    return -1
+cdef int launch_digits(Queue queue, str name, Digits* job, bint reports) except -1:
+    if reports:
+        job.bad.host, queue.held.pinned.first_bad = <Address>&queue.held.pinned.first_bad, NOT_YET
+    return queue.launch(variants.columns_module(job.count), name, ceil_div(job.rows, COLUMN_TILE), job)
 
 
-cdef int64_t pack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, bint checked) except -2:
+cpdef int64_t first_bad_row(Queue queue) except -2:
+    """Of the last launch that reports it, or -1."""
+    await_words(queue.stream, &queue.held.pinned.first_bad, 1)
+    return ~queue.held.pinned.first_bad
+
+
+cdef int pack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, bint checked) except -1:
     cdef Digits job
     cdef Py_ssize_t place, places = len(columns if sizes is None else sizes)
     begin_digits(queue, &job, keys, checked)
-    cdef Address host = job.bad.host
     job.resume = 0
     while job.resume < max(1, places):
         job.count = min(places - job.resume, <int>MOST_DIGITS)
         for place in range(job.count):
             job.digits[place] = read_digit(columns, sizes, job.resume + place)
-        job.bad.host = host if job.resume + job.count == places else 0
-        bad = launch_digits(queue, "pack_columns", &job)
+        launch_digits(queue, "pack_columns", &job, checked and job.resume + job.count == places)
         job.resume += MOST_DIGITS
-    return bad
+    return 0
 
 
-cdef int64_t unpack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, uint64_t cells, bint checked) except -2:
+cdef int unpack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, uint64_t cells) except -1:
+    """Keys are checked against `cells`, if that is given."""
     cdef Digits job
-    cdef Digit* digit
     cdef Py_ssize_t place, left = len(columns if sizes is None else sizes)
     cdef DeviceArray rest
     while True:
-        begin_digits(queue, &job, keys, checked)
-        job.count, job.cells = min(left, <int>MOST_DIGITS), cells
+        begin_digits(queue, &job, keys, cells != 0)
+        job.count, job.cells, job.resume = min(left, <int>MOST_DIGITS), cells, 0
         left -= job.count
         for place in range(job.count):
-            digit = &job.digits[place]
-            digit[0] = read_digit(columns, sizes, left + place)
-            digit.reciprocal, digit.shift = divider(digit.radix)
+            job.digits[place] = read_digit(columns, sizes, left + place)
         rest = queue.scratch(keys.shape, INT64) if left else None
         job.rest = address_of(rest)
-        bad = launch_digits(queue, "unpack_columns", &job)
-        if bad >= 0 or not left:
-            return bad
-        keys, checked = rest, False
+        launch_digits(queue, "unpack_columns", &job, cells != 0)
+        if not left:
+            return 0
+        keys, cells = rest, 0
 
 
 def pack(Queue queue, list digits, DeviceArray keys, _threads):
@@ -118,15 +120,21 @@ def pack(Queue queue, list digits, DeviceArray keys, _threads):
 
 
 def unpack(Queue queue, list digits, DeviceArray keys, _threads):
-    unpack_digits(queue, digits, None, keys, 0, False)
+    unpack_digits(queue, digits, None, keys, 0)
+
+
+def begin_flatten(Queue queue, columns, tuple sizes, DeviceArray keys):
+    pack_digits(queue, columns, sizes, keys, True)
 
 
 def flatten(Queue queue, columns, tuple sizes, DeviceArray keys, _threads):
-    return pack_digits(queue, columns, sizes, keys, True)
+    pack_digits(queue, columns, sizes, keys, True)
+    return first_bad_row(queue)
 
 
-def unflatten(Queue queue, DeviceArray keys, tuple sizes, DeviceArray coordinates, bint checked, _threads):
-    return unpack_digits(queue, coordinates, sizes, keys, math.prod(sizes) if checked else 0, checked)
+def unflatten(Queue queue, DeviceArray keys, tuple sizes, DeviceArray coordinates, _threads):
+    unpack_digits(queue, coordinates, sizes, keys, math.prod(sizes))
+    return first_bad_row(queue)
 
 
 cdef Survey survey_of(Queue queue, DeviceArray matrix, key) except *:
@@ -143,7 +151,7 @@ def column_ranges(Queue queue, DeviceArray matrix, key, _threads):
         ceil_div(job.rows, COLUMN_TILE), ceil_div(8 * queue.card.multiprocessors, job.columns)
     )
     cdef const uint64_t* words = 1 + queue.ask(
-        variants.COLUMNS, "measure_columns", job.columns * each, &job, 1 + 3 * job.columns
+        COLUMNS, "measure_columns", job.columns * each, &job, 1 + 3 * job.columns
     )
     return [(~words[3 * column], words[3 * column + 1], words[3 * column + 2]) for column in range(job.columns)]
 
@@ -151,8 +159,8 @@ def column_ranges(Queue queue, DeviceArray matrix, key, _threads):
 def first_difference(Queue queue, DeviceArray matrix, key, DeviceArray index, DeviceArray inverse, _threads):
     cdef Survey job = survey_of(queue, matrix, key)
     job.index, job.inverse = index.pointer, inverse.pointer
-    cdef int64_t blocks = queue.blocks_for(job.rows, variants.COLUMNS.threads)
-    return job.columns - <int64_t>queue.ask(variants.COLUMNS, "find_difference", blocks, &job, 2)[1]
+    cdef int64_t blocks = queue.blocks_for(job.rows, COLUMNS.threads)
+    return job.columns - <int64_t>queue.ask(COLUMNS, "find_difference", blocks, &job, 2)[1]
 
 
 def rank_rows(Queue queue, DeviceArray matrix, key, _threads):
@@ -163,7 +171,7 @@ def rank_rows(Queue queue, DeviceArray matrix, key, _threads):
         return None
     cdef DeviceArray ranks = queue.scratch((job.rows,), INT32)
     job.ranks = ranks.pointer
-    queue.launch(variants.COLUMNS, "rank_rows", job.rows, &job)
+    queue.launch(COLUMNS, "rank_rows", job.rows, &job)
     return ranks
 
 

@@ -63,6 +63,8 @@ class Device:
         self.architecture = "sm_{}{}".format(*self._device.compute_capability())
         self.multiprocessors: int = self._device.multiprocessor_count
         self.shared_bytes: int = self._device.max_shared_memory_per_block_optin
+        # Older drivers cannot capture such launches in a graph.
+        self.overlaps_launches = self._device.compute_capability() >= (9, 0) and pycuda.driver.get_driver_version() >= 12030
 
     @cached_property
     def primary_context(self) -> int:
@@ -93,19 +95,8 @@ def _primary_context(device: Device) -> Iterator[None]:
         _cuda.cuCtxPopCurrent_v2(None)
 
 
-def current_ordinal() -> int:
-    """The device of this thread's context, or 0 if it has none."""
-    context, ordinal = c_void_p(), c_int()
-    _cuda.cuCtxGetCurrent(byref(context))
-    if context.value:
-        check(_cuda.cuCtxGetDevice(byref(ordinal)))
-    return ordinal.value
-
-
 def locate(pointer: int) -> tuple[int, int | None]:
     """The device that holds this memory, and the context that owns it, if any does."""
-    if not pointer:
-        return current_ordinal(), None
     ordinal, context = c_int(), c_void_p()
     check(_cuda.cuPointerGetAttribute(byref(ordinal), _POINTER_DEVICE, c_uint64(pointer)))
     _cuda.cuPointerGetAttribute(byref(context), _POINTER_CONTEXT, c_uint64(pointer))

@@ -5,9 +5,18 @@ ctypedef int (*OnHandles)(Address, Address) noexcept nogil
 ctypedef int (*AllocateFromPool)(Address*, size_t, Address, Address) noexcept nogil
 ctypedef int (*CopyBytes)(Address, Address, size_t, Address) noexcept nogil
 ctypedef int (*FillBytes)(Address, unsigned char, size_t, Address) noexcept nogil
-ctypedef int (*LaunchKernel)(
-    Address, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Address, void**, void**
-) noexcept nogil
+
+cdef struct LaunchAttribute:
+    int64_t name
+    int64_t[8] value
+
+cdef struct LaunchConfiguration:
+    unsigned grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes
+    Address stream
+    const LaunchAttribute* attributes
+    unsigned attribute_count
+
+ctypedef int (*LaunchKernel)(const LaunchConfiguration*, Address, void**, void**) noexcept nogil
 
 
 cdef void* driver_function(str name) except NULL:
@@ -15,6 +24,7 @@ cdef void* driver_function(str name) except NULL:
 
 
 cdef OnHandle get_context = <OnHandle>driver_function("cuCtxGetCurrent")
+cdef OnHandle get_context_device = <OnHandle>driver_function("cuCtxGetDevice")
 cdef OnHandle push_context = <OnHandle>driver_function("cuCtxPushCurrent_v2")
 cdef OnHandle pop_context = <OnHandle>driver_function("cuCtxPopCurrent_v2")
 cdef OnHandle synchronize_stream = <OnHandle>driver_function("cuStreamSynchronize")
@@ -22,7 +32,7 @@ cdef AllocateFromPool allocate_from_pool = <AllocateFromPool>driver_function("cu
 cdef OnHandles free_to_pool = <OnHandles>driver_function("cuMemFreeAsync")
 cdef CopyBytes copy_bytes = <CopyBytes>driver_function("cuMemcpyAsync")
 cdef FillBytes fill_bytes = <FillBytes>driver_function("cuMemsetD8Async")
-cdef LaunchKernel launch_kernel = <LaunchKernel>driver_function("cuLaunchKernel")
+cdef LaunchKernel launch_kernel = <LaunchKernel>driver_function("cuLaunchKernelEx")
 
 cdef extern from * nogil:
     enum: __ATOMIC_ACQUIRE
@@ -33,8 +43,7 @@ cdef enum:
     ARENA_BYTES = 1 << 20  # small pieces of scratch share one allocation, which costs as much as a launch
     MOST_COPY_DIMS = 32
     REPORT_BYTES = 2048
-    MAILBOX_BYTES = 1 << 13  # also holds the sample of a look
-    MAPPED_BYTES = 120 << 10  # after it: for small host arrays, which kernels reach faster than a copy would
+    MAPPED_BYTES = 120 << 10  # for small host arrays, which kernels reach faster than a copy would
 
 cdef struct Copy:
     Address source, target
@@ -42,6 +51,7 @@ cdef struct Copy:
     int64_t[MOST_COPY_DIMS] shape, strides
 
 cdef uint64_t NOT_YET = 0xC2B2AE3D9E3779B1  # a reported word that equals this only ends the polling later
+cdef LaunchAttribute OVERLAPPING = LaunchAttribute(6, [1, 0, 0, 0, 0, 0, 0, 0])  # see `take_turn` in common.cuh
 cdef cnp.dtype BYTE = np.dtype(np.uint8)
 cdef dict cards = {}, libraries = {}
 
@@ -59,12 +69,34 @@ def synchronize(Address stream):
     check(status)
 
 
+cdef int await_words(Address stream, const uint64_t* words, int count) except -1:
+    cdef int arrived = 0
+    while arrived < count and __atomic_load_n(words + arrived, __ATOMIC_ACQUIRE) != NOT_YET:
+        arrived += 1
+    if arrived == count:
+        return 0
+    with nogil:
+        for _ in range(<int>MOST_POLLS):
+            arrived += __atomic_load_n(words + arrived, __ATOMIC_ACQUIRE) != NOT_YET
+            if arrived == count:
+                return 0
+    synchronize(stream)
+    return 0
+
+
+cdef int current_ordinal() noexcept:
+    """The device of this thread's context, or 0 if it has none."""
+    cdef int ordinal = 0
+    return 0 if get_context_device(<Address>&ordinal) else ordinal
+
+
 cdef class Card:
     """What is kept about a device between calls."""
 
     def __init__(self, int ordinal):
         self.device, self.ordinal, self.kernels, self.mailboxes = driver.get_device(ordinal), ordinal, {}, []
         self.multiprocessors, self.shared_bytes = self.device.multiprocessors, self.device.shared_bytes
+        self.overlaps_launches, self.primary_context = self.device.overlaps_launches, self.device.primary_context
 
 
 cpdef Card get_card(int ordinal):
@@ -81,7 +113,7 @@ cdef tuple load_kernel(Card card, variant, str name):
 
 
 cdef class Mailbox:
-    """Pinned memory that one call at a time holds. Every use ends in a wait, so none outlasts the call."""
+    """Pinned memory that one call at a time holds. The call waits for every use of it before it ends."""
 
 
 cdef class PoolMemory:
@@ -114,17 +146,33 @@ cdef class Queue:
 
     cdef int open(self, int ordinal, Address stream, Address context, Py_ssize_t threads) except -1:
         self.card, self.stream, self.threads = get_card(ordinal), stream, threads
-        self.context, self.in_primary_context = context or self.card.device.primary_context, not context
+        self.context, self.in_primary_context = context or self.card.primary_context, not context
         cdef Address current = 0
         self.has_pushed = get_context(<Address>&current) or current != self.context
         return check(push_context(self.context)) if self.has_pushed else 0
 
     cpdef close(self):
-        if self.held is not None:
-            self.card.mailboxes.append(self.held)
+        cdef Mailbox mailbox = self.held
         self.held = self.arena = None
-        if self.has_pushed:
-            pop_context(0)
+        try:
+            if self.mapped_bytes:
+                self.finish()
+            if mailbox is not None:
+                if self.is_busy:
+                    await_words(self.stream, &mailbox.pinned.first_bad, 1 + SLOTS)
+                    await_words(self.stream, mailbox.pinned.reported, self.awaited)
+                memset(&mailbox.pinned.first_bad, 0, 8 * (1 + SLOTS))  # a launch that failed has left its word
+                self.card.mailboxes.append(mailbox)
+        finally:
+            if self.has_pushed:
+                pop_context(0)
+
+    cdef int finish(self) except -1:
+        """Waits for all that was launched."""
+        if self.is_busy:
+            synchronize(self.stream)
+        self.is_busy = False
+        return 0
 
     cdef DeviceArray fresh_bytes(self, int64_t size):
         cdef PoolMemory memory = PoolMemory.__new__(PoolMemory)
@@ -162,38 +210,39 @@ cdef class Queue:
             self.held = self.card.mailboxes.pop()
         elif self.held is None:
             made = Mailbox()
-            made.report.host = driver.allocate_pinned(self.card.device, MAILBOX_BYTES + MAPPED_BYTES)
+            made.pinned = <Pinned*><size_t>driver.allocate_pinned(self.card.device, sizeof(Pinned) + MAPPED_BYTES)
+            made.report.host = <Address>memset(made.pinned, 0, sizeof(Pinned))
             made.report.words = take_from_pool(self, REPORT_BYTES)
             self.fill_zeros(made.report.words, REPORT_BYTES)
             synchronize(self.stream)
             self.held = made
         return self.held
 
+    cdef int request(self, variant, str name, int64_t blocks, void* argument, int count, int shared_bytes=-1) except -1:
+        """Launches a kernel that reports `count` words."""
+        cdef uint64_t* words = self.mailbox().pinned.reported
+        for word in range(count):
+            words[word] = NOT_YET
+        self.awaited = count
+        return self.launch(variant, name, blocks, argument, shared_bytes)
+
+    cdef const uint64_t* answer(self) except NULL:
+        """The words last requested. Their kernel may still be running then."""
+        await_words(self.stream, self.held.pinned.reported, self.awaited)
+        return self.held.pinned.reported
+
     cdef const uint64_t* ask(
         self, variant, str name, int64_t blocks, void* argument, int count, int shared_bytes=-1
     ) except NULL:
-        """Launches a kernel, and returns the `count` words that it reports. It may still be running then."""
-        cdef Address host = self.mailbox().report.host
-        cdef uint64_t* words = <uint64_t*>host
-        cdef int word, arrived = 0
-        for word in range(count):
-            words[word] = NOT_YET
-        self.launch(variant, name, blocks, argument, shared_bytes)
-        with nogil:
-            for _ in range(<int>MOST_POLLS):
-                arrived += __atomic_load_n(words + arrived, __ATOMIC_ACQUIRE) != NOT_YET
-                if arrived == count:
-                    break
-        if arrived < count:
-            synchronize(self.stream)
-        return words
+        self.request(variant, name, blocks, argument, count, shared_bytes)
+        return self.answer()
 
     cdef DeviceArray mapped(self, tuple shape, cnp.dtype dtype, int64_t most_bytes):
-        """In pinned host memory, or None if it is too large. The call must wait for the stream before it closes."""
+        """In pinned host memory, or None if it is too large."""
         cdef double size = bytes_in(shape, dtype)
         if not 0 < size <= min(most_bytes, MAPPED_BYTES - self.mapped_bytes):
             return None
-        cdef Address start = self.mailbox().report.host + MAILBOX_BYTES + self.mapped_bytes
+        cdef Address start = <Address>(self.mailbox().pinned + 1) + self.mapped_bytes
         self.mapped_bytes += (<int64_t>size + 255) & -256
         return device_array(start, shape, None, dtype, self.held, self.card.ordinal)
 
@@ -209,8 +258,12 @@ cdef class Queue:
             shared_bytes = all_shared_bytes
         if blocks >> 31:
             raise ValueError(f"the array needs {blocks} blocks of GPU threads, but a launch takes fewer than 2**31")
+        cdef LaunchConfiguration configuration = LaunchConfiguration(
+            blocks, 1, 1, threads, 1, 1, shared_bytes, self.stream, &OVERLAPPING, self.card.overlaps_launches
+        )
+        self.is_busy = True
         with nogil:  # a full queue blocks
-            status = launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, self.stream, &argument, NULL)
+            status = launch_kernel(&configuration, kernel, &argument, NULL)
         return check(status)
 
     cdef int64_t blocks_for(self, int64_t items, int64_t items_per_block) noexcept:

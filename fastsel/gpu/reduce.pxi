@@ -2,25 +2,29 @@
 
 cdef enum:
     MOST_LEVELS = 8
+    MOST_UNPACKED = 6  # dimensions; more take a launch of their own
     CHECKED_FIRST = 4096
 
 # Sorting fewer keys takes little longer than waiting to hear whether they are in order.
 FEWEST_CHECKED = 1 << 18
 
 cdef struct Reduce:
-    Address values, entries
-    int64_t index_bits, rows, columns, stride, part_stride
+    Address values, entries, keys
+    int64_t key_bytes, index_bits, rows, columns, stride, part_stride
     Address words, starts
     int64_t groups
     Address out
     int64_t level
     Address[MOST_LEVELS] blocks
+    Address coordinates
+    int64_t dimensions
+    Divider[MOST_UNPACKED] sizes
 
 
 cdef Marks mark_if_in_order(Queue queue, DeviceArray keys, const Key* key):
-    if keys.size < FEWEST_CHECKED or mark_items(queue, keys[:CHECKED_FIRST], key).descended:
+    if keys.size < FEWEST_CHECKED or run_marks(queue, keys[:CHECKED_FIRST], key).count(queue).descended:
         return None
-    cdef Marks marks = mark_items(queue, keys, key)
+    cdef Marks marks = run_marks(queue, keys, key).count(queue)
     return None if marks.descended else marks
 
 
@@ -37,30 +41,49 @@ cdef int reduce_runs(Queue queue, Reduce* job, variant, int64_t parts) except -1
     return queue.launch(variant, "reduce_runs", ceil_div(job.groups * job.columns, variant.threads), job)
 
 
-def reduce_by_key(Queue queue, list owned_keys, given_key, uint64_t cells, DeviceArray values, how, _threads):
-    cdef DeviceArray keys = owned_keys.pop(), entries = None, starts, distinct
+cdef list find_runs(Queue queue, Reduce* job, DeviceArray keys, const Key* key, const Entries* made):
+    """Returns the memory that the job then reads."""
+    cdef DeviceArray entries, starts
+    if fits_one_block(queue, job.rows, made):
+        entries, starts = queue.allocate(job.rows * made.entry_bytes), queue.allocate(8 * (job.rows + 1))
+        job.entries, job.starts = entries.pointer, starts.pointer
+        job.groups = group_few(queue, keys, made, Groups.__new__(Groups), job.starts, job.entries)
+        return [entries, starts]
+    cdef Marks marks = mark_if_in_order(queue, keys, key)
+    if marks is None:
+        marks = sort_and_mark(queue, keys, made)
+        job.entries = marks.source.pointer
+    starts = queue.allocate(8 * ((job.rows if job.entries else marks.total) + 1))
+    job.keys, job.words, job.starts, marks.job.starts = keys.pointer, marks.job.words, starts.pointer, starts.pointer
+    if job.entries:
+        marks.count_and_expand(queue, 0, keys.dtype)
+    else:
+        marks.expand(queue, 0, keys.dtype)
+    job.groups = marks.total
+    return [marks, starts]
+
+
+def reduce_by_key(
+    Queue queue, list owned_keys, given_key, uint64_t cells, tuple sizes, DeviceArray values, how, _threads
+):
     cdef Key key = read_key(given_key)
     cdef Reduce job
     memset(&job, 0, sizeof(Reduce))
     job.rows, job.stride, job.part_stride = values.sizes[0], values.steps[0], values.steps[values.ndim - 1]
-    parts, dtype = values.size // job.rows, keys.dtype
-    job.values, job.columns, job.index_bits = values.pointer, parts // 2 if how.in_pairs else parts, bit_length(
-        job.rows
-    )
+    cdef int64_t parts = values.size // job.rows
+    job.values, job.columns = values.pointer, parts // 2 if how.in_pairs else parts
+    job.key_bytes, job.index_bits = key.width, bit_length(job.rows)
     cdef Entries made = entries_in_range(&key, key.shift, cells - 1, job.rows, True)
-    cdef Marks marks
-    if fits_one_block(queue, job.rows, &made):
-        entries, starts = queue.allocate(job.rows * made.entry_bytes), queue.allocate(8 * (job.rows + 1))
-        distinct = group_few(queue, keys, &made, VALUES, starts.pointer, entries.pointer).values
-    else:
-        marks = mark_if_in_order(queue, keys, &key)
-        if marks is None:
-            marks = sort_and_mark(queue, keys, &made)
-            entries, keys = marks.source, None
-        starts = queue.allocate(8 * (marks.total + 1))
-        job.words, marks.job.starts = marks.job.words, starts.pointer
-        distinct = marks.expand(queue, VALUES, dtype).values
-    cdef DeviceArray out = queue.empty((distinct.size,) + values.shape[1:], how.result_dtype)
-    job.entries, job.starts, job.groups, job.out = address_of(entries), starts.pointer, distinct.size, out.pointer
+    _memory = find_runs(queue, &job, owned_keys.pop(), &key, &made)
+
+    cdef DeviceArray out = queue.empty((job.groups,) + values.shape[1:], how.result_dtype)
+    cdef DeviceArray coordinates = queue.empty((len(sizes), job.groups), INT64)
+    cdef DeviceArray flat = None if len(sizes) <= MOST_UNPACKED else queue.scratch((job.groups,), INT64)
+    for size in sizes if flat is None else (cells,):
+        job.sizes[job.dimensions] = divider_by(size)
+        job.dimensions += 1
+    job.out, job.coordinates = out.pointer, coordinates.pointer if flat is None else flat.pointer
     reduce_runs(queue, &job, variants.reduce_module(how, made.entry_bytes), parts)
-    return distinct, out
+    if flat is not None:
+        unpack_digits(queue, coordinates, sizes, flat, 0)
+    return coordinates, out

@@ -3,6 +3,9 @@
 cdef enum:
     SHARE_TILE = 256  # 32 * IN_FLIGHT
     MOST_SHARE_BLOCKS = 4096
+    # Up to here, results get room for every position and are written while the host still waits for their size.
+    MOST_EXPANDED_EARLY = 1 << 21
+    MOST_SPARE_BYTES = 1 << 17  # a result that fills less than half of more than this is written again
 
 cdef enum Source:
     ITEMS, SORTED_ENTRIES, BITMAP
@@ -37,6 +40,10 @@ cdef struct Few:
     Address starts
 
 
+cdef inline DeviceArray shorten(Queue queue, DeviceArray vector, int64_t size):
+    return vector if vector is None or vector.size == size else queue.shorten(vector, size)
+
+
 cdef class Groups:
     """The arrays that describe groups of equal items. Those not wanted are None."""
 
@@ -50,6 +57,11 @@ cdef class Groups:
     cdef tuple arrays(self):
         return self.values, self.index, self.inverse, self.counts
 
+    cdef Groups shortened(self, Queue queue, int64_t count):
+        self.values, self.index = shorten(queue, self.values, count), shorten(queue, self.index, count)
+        self.counts = shorten(queue, self.counts, count)
+        return self
+
 
 cdef Groups allocate_groups(Queue queue, int wanted, int64_t count, int64_t items, cnp.dtype dtype):
     cdef Groups groups = Groups.__new__(Groups)
@@ -60,9 +72,9 @@ cdef Groups allocate_groups(Queue queue, int wanted, int64_t count, int64_t item
     return groups
 
 
-cdef DeviceArray cut_shares(Queue queue, Shares* shares, int64_t length, int64_t* blocks):
+cdef DeviceArray cut_shares(Queue queue, Shares* shares, int64_t length, variant, int64_t* blocks):
     """Returns their memory, whose second half has a word for each share."""
-    cdef int warps = variants.SHARE_THREADS // 32
+    cdef int warps = variant.threads // 32
     cdef int64_t most_blocks = min(<int>MOST_SHARE_BLOCKS, 12 * queue.card.multiprocessors)
     cdef int64_t size = SHARE_TILE * max(1, ceil_div(length, SHARE_TILE * warps * most_blocks))
     blocks[0] = max(1, ceil_div(length, size * warps))
@@ -80,11 +92,33 @@ cdef class Marks:
     cdef int64_t blocks, total
     cdef bint descended
 
-    cdef Marks count(self, Queue queue):
+    cdef int begin_count(self, Queue queue) except -1:
+        return queue.request(self.variant, "mark_runs", self.blocks, &self.job, 3)
+
+    cdef Marks end_count(self, Queue queue):
         """Waits for the device."""
-        cdef const uint64_t* report = queue.ask(self.variant, "mark_runs", self.blocks, &self.job, 3)
+        cdef const uint64_t* report = queue.answer()
         self.total, self.descended = report[1], report[2] != 0
         return self
+
+    cdef Marks count(self, Queue queue):
+        self.begin_count(queue)
+        return self.end_count(queue)
+
+    cdef Groups count_and_expand(self, Queue queue, int wanted, cnp.dtype dtype):
+        cdef int64_t length = self.job.shares.length
+        if wanted and (length > MOST_EXPANDED_EARLY or (wanted & INVERSE and length >= FEWEST_PAIRED)):
+            return self.count(queue).expand(queue, wanted, dtype)
+        self.begin_count(queue)
+        self.total = length
+        cdef Groups roomy = self.expand(queue, wanted, dtype), exact
+        self.end_count(queue)
+        cdef int width = 8 if wanted & (INDEX | COUNTS) else dtype.itemsize * (wanted & VALUES)
+        if length <= 2 * self.total or length * width <= MOST_SPARE_BYTES or queue.returns_copies:
+            return roomy.shortened(queue, self.total)
+        exact = self.expand(queue, wanted & ~INVERSE, dtype)
+        exact.inverse = roomy.inverse
+        return exact
 
     cdef Groups expand(self, Queue queue, int wanted, cnp.dtype dtype):
         cdef Runs* job = &self.job
@@ -111,7 +145,7 @@ cdef Marks new_marks(
     cdef Marks marks = Marks.__new__(Marks)
     cdef Runs* job = &marks.job
     marks.variant, marks.source, marks.words = variants.runs_module(made.width, made.entry_bytes), source, words
-    marks.share_memory = cut_shares(queue, &job.shares, length, &marks.blocks)
+    marks.share_memory = cut_shares(queue, &job.shares, length, marks.variant, &marks.blocks)
     job.last_marks = marks.share_memory.pointer + marks.share_memory.size // 2
     job.kind, job.source, job.stride, job.words = kind, source.pointer, source.steps[0], words.pointer
     job.packing = made.packing
@@ -126,56 +160,53 @@ cdef Marks item_marks(Queue queue, DeviceArray array, const Key* key):
     return marks
 
 
-cdef Marks mark_items(Queue queue, DeviceArray array, const Key* key, bint changes=True, bint nans=False):
+cdef Marks run_marks(Queue queue, DeviceArray array, const Key* key, bint changes=True, bint nans=False):
     cdef Marks marks = item_marks(queue, array, key)
     marks.job.changes, marks.job.nans = changes, nans
-    return marks.count(queue)
+    return marks
 
 
 cdef Marks sort_and_mark(Queue queue, DeviceArray source, const Entries* made, DeviceArray out=None):
     """For more items than fit one block. `out` is as for `sort_items`."""
     cdef DeviceArray words = allocate_words(queue, source.size)
     cdef DeviceArray sorted = sort_items(queue, source, made, words.pointer, out)
-    return new_marks(queue, SORTED_ENTRIES if out is None else ITEMS, sorted, words, source.size, made).count(queue)
+    return new_marks(queue, SORTED_ENTRIES if out is None else ITEMS, sorted, words, source.size, made)
 
 
 cdef inline bint fits_one_block(Queue queue, int64_t length, const Entries* made) except -1:
     return length <= sort_variant(queue, made.entry_bytes, made.width)[1]
 
 
-cdef Groups group_few(
-    Queue queue, DeviceArray source, const Entries* made, int wanted, Address starts=0, Address sorted=0
-):
-    """One launch, which cannot wait to learn the size of the results."""
-    cdef Groups groups = allocate_groups(queue, wanted, source.size, source.size, source.dtype)
+cdef int64_t group_few(
+    Queue queue, DeviceArray source, const Entries* made, Groups groups, Address starts=0, Address sorted=0
+) except -1:
+    """In one launch, so the groups need room for every item. Returns how many there are."""
     cdef Few job = Few(item_sort_job(source, made), queue.mailbox().report, groups.outputs(), starts)
     job.sort.target = sorted
     variant = sort_variant(queue, made.entry_bytes, made.width)[0]
-    cdef int64_t total = queue.ask(variant, "group_few", 1, &job, 1)[0]
-    if total < source.size:
-        groups.values, groups.index, groups.counts = [
-            None if part is None else queue.shorten(part, total)
-            for part in (groups.values, groups.index, groups.counts)
-        ]
-    return groups
+    return queue.ask(variant, "group_few", 1, &job, 1)[0]
 
 
 cdef Groups group_by_sorting(
     Queue queue, DeviceArray source, const Key* key, Entries made, int wanted, bint unrepeated
 ):
+    cdef Groups groups
     if fits_one_block(queue, source.size, &made):
-        return group_few(queue, source, &made, wanted)
+        groups = allocate_groups(queue, wanted, source.size, source.size, source.dtype)
+        return groups.shortened(queue, group_few(queue, source, &made, groups))
     if wanted != VALUES or not unrepeated or source.itemsize != made.entry_bytes:
-        return sort_and_mark(queue, source, &made).expand(queue, wanted, source.dtype)
+        return sort_and_mark(queue, source, &made).count_and_expand(queue, wanted, source.dtype)
     # The sorted items are likely to be the result as they stand.
-    cdef Groups groups = allocate_groups(queue, wanted, source.size, 0, source.dtype)
+    groups = allocate_groups(queue, wanted, source.size, 0, source.dtype)
     made = whole_keys(key)
-    cdef Marks marks = sort_and_mark(queue, source, &made, groups.values)
+    cdef Marks marks = sort_and_mark(queue, source, &made, groups.values).count(queue)
     return groups if marks.total == source.size else marks.expand(queue, wanted, source.dtype)
 
 
 def runs(Queue queue, DeviceArray source, _by_rows, key, bint changes, bint nans, int wanted, _threads):
     cdef Key read = read_key(key)
-    cdef Marks marks = mark_items(queue, source, &read, changes, nans)
+    cdef Marks marks = run_marks(queue, source, &read, changes, nans)
     marks.job.own_bits = True
-    return marks.expand(queue, wanted, source.dtype).arrays()
+    if not changes:
+        return marks.count(queue).expand(queue, wanted, source.dtype).arrays()
+    return marks.count_and_expand(queue, wanted, source.dtype).arrays()

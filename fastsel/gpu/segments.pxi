@@ -15,7 +15,7 @@ def segment_top_k(Queue queue, DeviceArray source, DeviceArray offsets, int64_t 
     pack_digits(queue, [offsets], (1 << 63,), starts, False)
     cdef Segments job
     cdef int64_t blocks, rows = offsets.size - 1
-    _share_memory = cut_shares(queue, &job.shares, rows, &blocks)
+    _share_memory = cut_shares(queue, &job.shares, rows, variants.SEGMENTS, &blocks)
     job.offsets, job.items, job.k, job.class_rows = starts.pointer, source.size, k, job.shares.report.words + 3 * 8
     cdef const uint64_t* report = queue.ask(variants.SEGMENTS, "measure_rows", blocks, &job, 3 + CLASSES)
     if report[2]:

@@ -5,6 +5,7 @@
 # block. With more levels, parts are small and are then packed into leaves.
 LIGHT_PARTS, FULL_PARTS, PACKED_PARTS = (8, 0.33), (32, 0.55), (6, 0.22)
 MOST_FAN = 512  # and no more than a block has threads
+SPREAD_LEAVES = 64  # a short sort ends sooner with this many small leaves than with a few full ones
 
 cdef enum:
     GROUP_BYTES = 24
@@ -111,7 +112,8 @@ cdef int sort_rows(Queue queue, Sort job, Address entries, int entry_bytes, int 
         job.oversampling, fill = FULL_PARTS
     if tiles / fill > most_fan:
         job.oversampling, fill = PACKED_PARTS
-    cdef list fans = plan_fans(<int64_t>max(2, ceil(tiles / fill)), most_fan)
+    cdef double spread = min(<double>SPREAD_LEAVES / job.rows, <double>job.stride / variant.threads, most_fan)
+    cdef list fans = plan_fans(<int64_t>max(2, spread, ceil(tiles / fill)), most_fan)
     job.parts = math.prod(fans)
     cdef DeviceArray sample = sort_sample(queue, job, variant, capacity, entry_bytes, width)
     cdef DeviceArray spare = queue.allocate(job.rows * job.stride * entry_bytes), leaves

@@ -8,6 +8,7 @@ cdef enum:
     MOST_SEEDS = 1 << 12
     SMALL_BITMAP = 1 << 18  # cells
     GLANCE = TABLE_THREADS  # draws
+    TABLE_WORDS = 5  # see ReportWord
 
 cdef struct Table:
     Address source
@@ -17,9 +18,10 @@ cdef struct Table:
     int64_t size, direct
     Address keys, slot_counts, slot_firsts
     Report report
+    Shares offsets
     int64_t room
     Address distinct, sorted
-    int64_t groups
+    int64_t groups, offsets_met
     Address slot_groups, item_slots, bitmap, word_groups
     int64_t cells
     Outputs out
@@ -80,7 +82,7 @@ cdef int look_closer(Queue queue, DeviceArray source, const Key* key, int64_t dr
     return 0
 
 
-cdef const uint64_t* count_offsets(Queue queue, Table* job, const Key* key, int wanted) except NULL:
+cdef int count_offsets(Queue queue, Table* job, const Key* key, int wanted) except -1:
     variant = table_variant(queue, key)
     job.slice_bits = bit_length((job.direct - 1) // most_lines(queue, key, wanted))
     job.lines, job.most_outliers = ceil_div(job.direct, 1 << job.slice_bits), 1024 + (job.length >> 12)
@@ -90,16 +92,15 @@ cdef const uint64_t* count_offsets(Queue queue, Table* job, const Key* key, int 
         shares = max(1, queue.card.multiprocessors * min(3, variant.shared_bytes // size) >> job.slice_bits)
         job.share = TABLE_TILE * min(1 << 19, ceil_div(job.length, TABLE_TILE * shares))
         job.most_outliers = job.length // (GLANCE // 8)
-    queue.launch(variant, "count_offsets", ceil_div(job.length, job.share) << job.slice_bits, job, size)
-    return queue.ask(variant, "enter_offsets", ceil_div(job.direct, TABLE_THREADS), job, 4, 0)
+    return queue.launch(variant, "count_offsets", ceil_div(job.length, job.share) << job.slice_bits, job, size)
 
 
-cdef const uint64_t* fill_table(Queue queue, Table* job, variant) except NULL:
+cdef int fill_table(Queue queue, Table* job, variant) except -1:
+    """Without slots that go by offset, it also reports."""
     job.groups = min(<int64_t>MOST_SEEDS, job.length)
     queue.launch(variant, "seed_table", ceil_div(job.groups, TABLE_THREADS), job, 0)
-    if job.slot_counts or job.slot_firsts:
-        return queue.ask(variant, "fill_and_tally", ceil_div(job.length, job.share), job, 4, CACHE_BYTES)
-    return queue.ask(variant, "fill_table", ceil_div(job.length, job.share), job, 4, 0)
+    name, size = ("fill_and_tally", CACHE_BYTES) if job.slot_counts or job.slot_firsts else ("fill_table", 0)
+    return queue.request(variant, name, ceil_div(job.length, job.share), job, 0 if job.direct else TABLE_WORDS, size)
 
 
 cdef Groups group_by_hashing(
@@ -108,11 +109,13 @@ cdef Groups group_by_hashing(
 ):
     """The `direct` keys from `least` on have slots of their own, beside those given. None if these prove too few."""
     variant = table_variant(queue, key)
+    if direct:  # offsets that wrapped round would be out of order
+        least = min(least, key.highest - min(key.highest, <uint64_t>direct - 1))
     cdef Table job = table_job(queue, source, key, least)
     job.size, job.direct = direct + max(<int64_t>CACHED_SLOTS, <int64_t>slots), direct
     cdef bint counted = by_offset or wanted & COUNTS != 0
     cdef int64_t size = job.size + 1, tallies = counted + (wanted & INDEX != 0)
-    job.room = direct + 4 * (size - direct) // 5
+    job.room = 4 * (size - direct) // 5
     cdef DeviceArray zeroed = queue.allocate(256 + size * (8 * tallies + max(4, key.width)))
     job.report = Report(zeroed.pointer, queue.mailbox().report.host)
     job.keys = zeroed.pointer + 256 + 8 * tallies * size
@@ -123,18 +126,28 @@ cdef Groups group_by_hashing(
     cdef DeviceArray item_slots = queue.allocate(4 * source.size) if wanted & INVERSE else None
     job.distinct, job.slot_groups, job.item_slots = distinct.pointer, address_of(slot_groups), address_of(item_slots)
     queue.fill_zeros(zeroed.pointer, zeroed.size)
-    cdef const uint64_t* report = count_offsets(queue, &job, key, wanted) if by_offset else fill_table(
-        queue, &job, variant
-    )
-    if report[2]:
+    if by_offset:
+        count_offsets(queue, &job, key, wanted)
+    else:
+        fill_table(queue, &job, variant)
+    cdef int64_t offset_blocks = 0
+    if direct:
+        _share_memory = cut_shares(queue, &job.offsets, direct, variant, &offset_blocks)
+        job.offsets.report = job.report
+        queue.request(variant, "count_offsets_met", offset_blocks, &job, TABLE_WORDS, 0)
+    cdef const uint64_t* report = queue.answer()
+    if report[3]:
         return None
 
-    job.groups = report[1]
+    job.offsets_met, job.groups = report[1], report[2]
     cdef Entries made = whole_keys(key)
-    cdef DeviceArray sorted = sort_items(queue, distinct.restride((job.groups,), None), &made, 0)
-    cdef Groups groups = allocate_groups(queue, wanted, job.groups, source.size, source.dtype)
-    job.sorted, job.out = sorted.pointer, groups.outputs()
-    queue.launch(variant, "write_groups", ceil_div(job.groups, TABLE_THREADS), &job, 0)
+    cdef DeviceArray sorted = sort_items(queue, distinct.restride((job.groups,), None), &made, 0) if job.groups else None
+    cdef Groups groups = allocate_groups(queue, wanted, job.offsets_met + job.groups, source.size, source.dtype)
+    job.sorted, job.out = address_of(sorted), groups.outputs()
+    if job.groups:
+        queue.launch(variant, "write_groups", ceil_div(job.groups, TABLE_THREADS), &job, 0)
+    if direct:
+        queue.launch(variant, "write_offsets", offset_blocks, &job, 0)
     if wanted & INVERSE:
         queue.launch(variant, "look_up_slots", ceil_div(source.size, TABLE_TILE), &job, 0)
     return groups
@@ -152,9 +165,9 @@ cdef Groups group_by_bitmap(Queue queue, DeviceArray source, const Key* key, int
     else:
         queue.launch(variant, "fill_bitmap", ceil_div(source.size, job.share), &job, 0)
     cdef Entries made = whole_keys(key, least)
-    cdef Marks marks = new_marks(queue, BITMAP, bitmap, bitmap, cells, &made).count(queue)
+    cdef Marks marks = new_marks(queue, BITMAP, bitmap, bitmap, cells, &made)
     marks.job.word_groups = job.word_groups
-    cdef Groups groups = marks.expand(queue, wanted & VALUES, source.dtype)
+    cdef Groups groups = marks.count_and_expand(queue, wanted & VALUES, source.dtype)
     if wanted & INVERSE:
         groups.inverse = queue.empty(source.shape, INT64)
         job.groups, job.out = marks.total, groups.outputs()

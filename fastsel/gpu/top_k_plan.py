@@ -11,6 +11,8 @@ from .variants import SLOTS, entry_bytes_for, sort_space_bytes
 _MOST_THREAD_K = 16
 _LONGEST_INSERTED_ROW = 1 << 31  # its entries have 32 bits for an index
 _SHORTEST_WARP_ROW = 33
+# So few rows leave the card idle, and a warp ends each sooner than a thread that takes more steps than these.
+_MOST_IDLING_ROWS, _MOST_IDLING_STEPS = 2048, 24
 # With fewer adjacent rows than these, one thread for each leaves the card idle, and so do sixteen.
 _FEWEST_THREAD_ROWS = 1 << 15
 _FEWEST_WARPS_ROWS = 1536
@@ -20,7 +22,7 @@ _SHORTEST_SEGMENT = 256
 # A warp holds its row in registers, and its 32 minima make a tight limit only for small k.
 _LONGEST_WARP_ROW = 512
 _MOST_WARP_K = 16
-_LONGEST_RANKED_ROW = 112  # for any k, by comparing all pairs
+_LONGEST_RANKED_ROW = 128  # for any k, by comparing all pairs
 # Insertion by a warp beats a block's barriers while both k and the row are small, if the rows fill the card.
 _MOST_LANES_K = 3
 _LONGEST_LANES_ROW = 8192
@@ -146,19 +148,21 @@ def plan_top_k(
     # In a long row, more than half as many 64-bit entries cost more to insert than the transposed reads save.
     inserts = free and k <= _MOST_THREAD_K // (2 if width == 8 and n > _LONGEST_WARP_ROW else 1)
     inserts &= n <= _LONGEST_INSERTED_ROW
+    fits_warp = n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)
+    inserts &= not (fits_warp and rows <= _MOST_IDLING_ROWS and n * k > _MOST_IDLING_STEPS)
     by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64))
     if method == "thread" or (inserts and by_thread):
-        return Plan("top_k_thread", register_module("top_k_insert", k, n, width), ceil(rows / 128))
+        return Plan("top_k_thread", register_module("top_k_insert", k, n, width, 256), ceil(rows / 256))
     segmented = _segments_pay(rows, n, k, width)
     if method == "warps" or (
         inserts and adjacent and (segmented or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n // 2))
     ):
         return _plan_warps(rows, n, k, width, multiprocessors if segmented or method == "warps" else 0)
-    if method == "warp" or (free and n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)):
+    if method == "warp" or (free and fits_warp):
         return Plan("top_k_warp", register_module("top_k_warp", n / 32, n, width), ceil(rows / 4))
     by_lanes = k <= _MOST_LANES_K and k * n <= _LONGEST_LANES_ROW and rows >= max(8 * multiprocessors, n // 4)
     if method == "lanes" or (free and by_lanes and not adjacent):
-        return Plan("top_k_lanes", register_module("top_k_insert", k, n, width), ceil(rows / 4))
+        return Plan("top_k_lanes", register_module("top_k_insert", k, n, width, 256), ceil(rows / 8))
 
     limited = method != "sort"
     most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)

@@ -1,79 +1,130 @@
-# Copies between host and device. The driver stages pageable memory on one thread, at a fifth of the
-# bus's rate. Here all threads fill or drain one pinned buffer while the other is on the bus.
+# Copies between host and device. The driver stages pageable memory on one thread, at a fifth of the bus's
+# rate. Here all threads fill or drain one pinned slot while cuda/kernels/transfer.cu moves the others.
 
 cdef enum:
-    STAGED_BYTES = 8 << 20  # in each of the two buffers
-FEWEST_STAGED_BYTES = 1 << 17
+    SLOT_BYTES = 1 << 20
+    FEWEST_SHARED_BYTES = 1 << 17  # for threads to copy
+    BYTES_PER_BLOCK = 1 << 14
+    # Fresh pages are cleared by all threads this far ahead, while the slots keep the bus busy.
+    FAULTED_BYTES = 32 << 20
+
+PIECE_BYTES = SLOT_BYTES  # tests lower it
+
+cdef struct Transfer:
+    Address source, target
+    int64_t size
+    Report report
+
+cdef struct Arrival:  # a piece on its way to the host
+    char* home
+    int64_t size
 
 
-cdef cnp.ndarray staged_items(Queue queue, cnp.ndarray like, int64_t turn, int64_t count):
+cdef cnp.ndarray host_items(void* start, cnp.npy_intp count, int width):
+    kind = cnp.NPY_INT8 if width == 1 else cnp.NPY_INT16 if width == 2 else cnp.NPY_INT32 if width == 4 else cnp.NPY_INT64
+    return cnp.PyArray_SimpleNewFromData(1, &count, kind, start)
+
+
+cdef int copy_on_host(Queue queue, char* target, char* source, int64_t size) except -1:
+    if size < FEWEST_SHARED_BYTES:
+        memcpy(target, source, size)
+    else:
+        cpu.kernels.copy_flat(host_items(source, size, 1), 0, host_items(target, size, 1), queue.threads)
+    return 0
+
+
+cdef inline int64_t piece_bytes(int64_t size) except -1:
+    """Several pieces let the two copies overlap, but each costs a launch."""
+    cdef int64_t most = PIECE_BYTES
+    return min(most, max(most // 8, (size // 4 + 255) & -256))
+
+
+cdef char* await_slot(Queue queue) except NULL:
+    """The next slot, once its last transfer has ended."""
     cdef Mailbox mailbox = queue.mailbox()
-    if mailbox.staging is None:
-        mailbox.staging = driver.allocate_pinned(queue.card.device, 2 * STAGED_BYTES)
-    cdef char* start = <char*><size_t>mailbox.staging + turn % 2 * STAGED_BYTES
-    return host_bytes(start, count * like.itemsize).view(f"u{like.itemsize}")
+    if mailbox.slots == NULL:
+        mailbox.slots = <char*><size_t>driver.allocate_pinned(queue.card.device, SLOTS * SLOT_BYTES)
+    await_words(queue.stream, mailbox.pinned.transferred + queue.next_slot, 1)
+    return mailbox.slots + queue.next_slot * SLOT_BYTES
 
 
-cdef cnp.ndarray host_bytes(void* start, cnp.npy_intp size):
-    return cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, start)
-
-
-cdef inline int64_t items_per_turn(cnp.ndarray array) except -1:
-    """Four turns or more let the copies overlap, but each costs a wait."""
-    return min(<int64_t>STAGED_BYTES, max(8 * <int64_t>FEWEST_STAGED_BYTES, array.nbytes // 4)) // array.itemsize
+cdef int transfer_slot(Queue queue, Address target, Address source, int64_t size) except -1:
+    cdef uint64_t* transferred = queue.held.pinned.transferred + queue.next_slot
+    cdef Transfer job = Transfer(source, target, size, Report(queue.held.report.words, <Address>transferred))
+    transferred[0], queue.next_slot = NOT_YET, (queue.next_slot + 1) % SLOTS
+    return queue.launch(variants.TRANSFER, "transfer_bytes", ceil_div(size, BYTES_PER_BLOCK), &job)
 
 
 def upload(Queue queue, cnp.ndarray array):
     """Keeps the order of the dimensions in memory, so that Fortran arrays need no transposition."""
-    if not cnp.PyArray_IS_C_CONTIGUOUS(array):
-        order = np.argsort([-abs(stride) for stride in (<object>array).strides], kind="stable").tolist()
-        return upload_in_c_order(queue, array.transpose(order)).transpose(np.argsort(order).tolist())
-    return upload_in_c_order(queue, array)
+    if array.ndim == 1 or cnp.PyArray_IS_C_CONTIGUOUS(array):
+        return upload_in_c_order(queue, array)
+    order = [dim for _, dim in sorted([(-abs(array.strides[dim]), dim) for dim in range(array.ndim)])]
+    return upload_in_c_order(queue, array.transpose(order)).transpose([order.index(dim) for dim in range(array.ndim)])
 
 
 cdef DeviceArray upload_in_c_order(Queue queue, cnp.ndarray array):
     cdef DeviceArray uploaded = queue.scratch((<object>array).shape, array.descr)
-    cdef int64_t turn, step
-    cdef cnp.ndarray staged
-    if uploaded.nbytes < FEWEST_STAGED_BYTES or ELEMENTS[array.descr] is None:
-        array = np.ascontiguousarray(array)
-        if uploaded.size:
-            queue.copy(uploaded.pointer, <Address>array.data, uploaded.nbytes)
-    else:
-        if array.ndim > 3 or cnp.PyArray_IS_C_CONTIGUOUS(array):
-            array = array.reshape(-1)
-        step = items_per_turn(array)
-        for turn in range(ceil_div(array.size, step)):
-            staged = staged_items(queue, array, turn, min(step, array.size - turn * step))
-            cpu.kernels.copy_flat(array, turn * step, staged, queue.threads)
-            synchronize(queue.stream)
-            queue.copy(uploaded.pointer + turn * step * array.itemsize, <Address>staged.data, staged.nbytes)
-    synchronize(queue.stream)  # pinned memory is still being read until then
+    cdef int64_t size, width = uploaded.itemsize, total = uploaded.size * width, done = 0, piece = piece_bytes(total)
+    cdef char* slot
+    if array.ndim > 3 or ELEMENTS[array.descr] is None:
+        array = cnp.PyArray_GETCONTIGUOUS(array)
+    while done < total:
+        slot, size = await_slot(queue), min(piece, total - done)
+        if cnp.PyArray_IS_C_CONTIGUOUS(array):
+            copy_on_host(queue, slot, array.data + done, size)
+        else:
+            cpu.kernels.copy_flat(array, done // width, host_items(slot, size // width, width), queue.threads)
+        transfer_slot(queue, uploaded.pointer + done, <Address>slot, size)
+        done += size
     return uploaded
 
 
-def download(Queue queue, DeviceArray array):
-    cdef cnp.ndarray result = cpu.kernels.empty(array.shape, array.dtype), flat, arrived = None, staged
-    cdef int64_t turn, step
-    if not array.size:
-        return result
-    array = queue.contiguous(array)
-    if array.owner is queue.held:
-        synchronize(queue.stream)
+cdef char* drain_slot(Queue queue, Arrival* arrivals) except NULL:
+    cdef char* slot = await_slot(queue)
+    cdef Arrival* arrival = arrivals + queue.next_slot
+    if arrival.size:
+        copy_on_host(queue, arrival.home, slot, arrival.size)
+        arrival.size = 0
+    return slot
+
+
+cdef int begin_download(Queue queue, DeviceArray array, cnp.ndarray result, Arrival* arrivals) except -1:
+    cdef int64_t size, total = array.size * array.itemsize, done = 0, faulted = 0, piece = piece_bytes(total)
+    cdef char* slot
+    while done < total:
+        if done >= faulted + (SLOTS - 1) * piece:
+            fresh = host_items(result.data + faulted, min(total - faulted, <int64_t>FAULTED_BYTES), 1)
+            cpu.kernels.clear_pages(fresh, queue.threads)
+            faulted += FAULTED_BYTES
+        slot, size = drain_slot(queue, arrivals), min(piece, total - done)
+        arrivals[queue.next_slot] = Arrival(result.data + done, size)
+        transfer_slot(queue, <Address>slot, array.pointer + done, size)
+        done += size
+    return 0
+
+
+def download(Queue queue, arrays):
+    """All are on their way before any is waited for. None stays None."""
+    cdef Arrival[SLOTS] arrivals
+    cdef DeviceArray array
+    cdef cnp.ndarray result
+    cdef list results = [], mapped = []
+    memset(arrivals, 0, sizeof(arrivals))
+    for array in arrays:
+        result = None if array is None else allocate(array.ndim, <const cnp.npy_intp*>array.sizes, array.dtype)
+        results.append(result)
+        if array is not None and array.size:
+            array = queue.contiguous(array)
+            if array.owner is queue.held:
+                mapped.append((array, result))
+            else:
+                begin_download(queue, array, result, arrivals)
+    for _ in range(<int>SLOTS):
+        if arrivals[queue.next_slot].size:
+            drain_slot(queue, arrivals)
+        queue.next_slot = (queue.next_slot + 1) % SLOTS
+    for array, result in mapped:
+        queue.finish()
         memcpy(result.data, <void*>array.pointer, array.size * array.itemsize)
-        return result
-    if array.nbytes < FEWEST_STAGED_BYTES or array.itemsize > 8:
-        queue.copy(<Address>result.data, array.pointer, array.nbytes)
-        synchronize(queue.stream)
-        return result
-    flat = result.reshape(-1)
-    step = items_per_turn(flat)
-    for turn in range(ceil_div(array.size, step) + 1):
-        staged = staged_items(queue, flat, turn, max(0, min(step, array.size - turn * step)))
-        if staged.size:
-            queue.copy(<Address>staged.data, array.pointer + turn * step * array.itemsize, staged.nbytes)
-        if turn:
-            cpu.kernels.copy_flat(arrived, 0, flat[(turn - 1) * step:turn * step], queue.threads)
-        synchronize(queue.stream)
-        arrived = staged
-    return result
+    return results

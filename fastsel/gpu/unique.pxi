@@ -3,7 +3,7 @@
 
 # A sort of fewer bytes than this takes no longer than a look and a table.
 FEWEST_LOOKED_BYTES = 6 << 20
-# With fewer items, each block has more offsets than items to count.
+# With fewer items, each block has more offsets than items to count, which pays only if it saves the look.
 FEWEST_SLICED = 2_000_000
 
 cdef enum:
@@ -104,8 +104,8 @@ cdef Groups find_groups(
     if auto and not fits_one_block(queue, n, &made):  # a range that is known needs no look
         if span < (min(most_cells, <uint64_t>SMALL_BITMAP) if small else most_cells) and (cells or key.width <= 2):
             return group_by_bitmap(queue, source, &key, wanted, least, span + 1)
-        if span < CACHED_SLOTS:
-            return group_by_hashing(queue, source, &key, wanted, 0, CACHED_SLOTS, least, True)
+        if span < <uint64_t>(2 * most_lines(queue, &key, 0) if n < FEWEST_SLICED else CACHED_SLOTS):
+            return group_by_hashing(queue, source, &key, wanted, 0, span + 1, least, True)
     if regime == "sorting" or small:
         return group_by_sorting(queue, source, &key, made, wanted, False)
 
@@ -120,7 +120,7 @@ cdef Groups find_groups(
         look_closer(queue, source, &key, <int64_t>sqrt(2 * pairs * most), most, &look)
     cdef Marks marks
     if regime == "in order" or (auto and look.ascending and look.least < look.greatest):
-        marks = mark_items(queue, source, &key)
+        marks = run_marks(queue, source, &key).count(queue)
         if not marks.descended:
             return marks.expand(queue, wanted, source.dtype)
     cdef uint64_t seen_span = look.greatest - look.least

@@ -12,8 +12,7 @@ SLOTS = 8  # entries that each thread of a block sort holds
 NARROW_SLOTS = 16  # the same for the sample sort of 32-bit entries
 SHARE_THREADS = 256
 
-COLUMNS = module("columns", 256, MOST_DIGITS=4)
-MANY_COLUMNS = module("columns", 256, MOST_DIGITS=16)  # its longer argument slows a launch
+TRANSFER = module("transfer", 256)
 SEGMENTS = module("segments", SHARE_THREADS)
 
 
@@ -23,6 +22,12 @@ def entry_bytes_for(bits: int) -> int:
 
 def sort_space_bytes(threads: int, entry_bytes: int) -> int:
     return threads * (SLOTS * (entry_bytes + 2) + 4) + 512
+
+
+@cache
+def columns_module(digits: int) -> Module:
+    """A longer argument slows a launch."""
+    return module("columns", 256, MOST_DIGITS=4 if digits <= 4 else 16)
 
 
 @cache

@@ -29,16 +29,13 @@ class Device:
     multiprocessors = 2
     shared_bytes = 227 << 10
     primary_context = pool = 0
+    overlaps_launches = False
 
     def __init__(self, ordinal):
         self.ordinal = ordinal
 
 
 get_device = functools.cache(Device)
-
-
-def current_ordinal():
-    return 0
 
 
 def locate(pointer):
@@ -86,11 +83,12 @@ def find_kernel(library, name, device, shared_bytes):
     return len(_kernels), len(_kernels)
 
 
-def _launch(kernel, blocks, _y, _z, threads, _thread_y, _thread_z, shared_bytes, stream, arguments, _extra):
-    assert blocks % 2**32 > 0
+def _launch(configuration, kernel, arguments, _extra):
+    blocks = ctypes.c_uint32.from_address(configuration).value
+    assert blocks > 0
     run_grid, function = _kernels[kernel - 1]
     with _one_launch:
-        run_grid(function, blocks % 2**32, ctypes.c_void_p.from_address(arguments))
+        run_grid(function, blocks, ctypes.c_void_p.from_address(arguments))
 
 
 def _allocate_from_pool(result, size, pool, stream):
@@ -99,6 +97,7 @@ def _allocate_from_pool(result, size, pool, stream):
 
 _FUNCTIONS = {
     "cuCtxGetCurrent": lambda result: None,
+    "cuCtxGetDevice": lambda result: None,
     "cuCtxPushCurrent_v2": lambda context: None,
     "cuCtxPopCurrent_v2": lambda context: None,
     "cuStreamSynchronize": lambda stream: None,
@@ -106,7 +105,7 @@ _FUNCTIONS = {
     "cuMemFreeAsync": lambda pointer, stream: free(pointer),
     "cuMemcpyAsync": lambda target, source, size, stream: ctypes.memmove(target, source, size),
     "cuMemsetD8Async": lambda pointer, byte, size, stream: ctypes.memset(pointer, byte % 256, size),
-    "cuLaunchKernel": _launch,
+    "cuLaunchKernelEx": _launch,
 }
 
 

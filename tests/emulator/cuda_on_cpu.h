@@ -94,6 +94,7 @@ template <typename T> T __ldg(const T* at) { return *at; }
 template <typename T> void __stcs(T* at, T value) { *at = value; }
 
 static void __threadfence() {}
+static void __threadfence_system() {}
 static void __syncthreads() { emulator::wait(emulator::block); }
 static void __syncwarp() { emulator::exchange(0); }
 static int __syncthreads_count(bool condition) {
@@ -136,6 +137,7 @@ static unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 
 template <typename T> T atomicExch(T* at, T value) { const T old = *at; *at = value; return old; }
 template <typename T> T atomicAdd(T* at, T value) { return atomicExch<T>(at, *at + value); }
+template <typename T> T atomicInc(T* at, T last) { return atomicExch<T>(at, *at >= last ? 0 : *at + 1); }
 template <typename T> T atomicOr(T* at, T value) { return atomicExch<T>(at, *at | value); }
 template <typename T> T atomicMin(T* at, T value) { return atomicExch(at, value < *at ? value : *at); }
 template <typename T> T atomicMax(T* at, T value) { return atomicExch(at, value > *at ? value : *at); }
