@@ -12,7 +12,7 @@ cdef enum Tracking:  # what a sort keeps besides the ranks
 cdef class Pieces:
     """Items to sort, as stretches in position order."""
 
-    cdef object storage
+    cdef object storage, owner  # the latter of the items, if they are scratch
     cdef Piece* each
     cdef Py_ssize_t count, total
 

@@ -55,3 +55,8 @@ cdef Py_ssize_t draw_ranks(
     cdef Sampling job = Sampling(pieces, total, order, mask, cut_shares(draws, nanoseconds_each, threads, 1), ranks, 0)
     for_shares(<Task>draw_share[rank_t], &job, &job.shares, 0)
     return job.changes
+
+
+cdef inline double most_likely(double expected) noexcept nogil:
+    """A count of draws exceeds this with odds of about 1 in 30,000."""
+    return expected + 4 * sqrt(expected) + 4

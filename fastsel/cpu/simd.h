@@ -239,6 +239,7 @@ PRIMITIVE int lowest_bit(uint64_t x) { return __builtin_ctzll(x | (uint64_t)1 <<
 #endif
 PRIMITIVE uint64_t multiply_high(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
 PRIMITIVE ptrdiff_t fetch_and_add(ptrdiff_t *at, ptrdiff_t x) { return __atomic_fetch_add(at, x, __ATOMIC_RELAXED); }
+PRIMITIVE ptrdiff_t peek(const ptrdiff_t *at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
 #define rarely(condition) __builtin_expect(condition, 0)
 PRIMITIVE void prefetch(const void *at) { __builtin_prefetch(at); }
 PRIMITIVE void prefetch_to_l2(const void *at) { __builtin_prefetch(at, 0, 2); }

@@ -35,3 +35,4 @@ cdef extern from "simd.h" nogil:
     void prefetch_to_l2(const void* at)
     uint64_t multiply_high(uint64_t a, uint64_t b)
     Py_ssize_t fetch_and_add(Py_ssize_t* at, Py_ssize_t x)
+    Py_ssize_t peek(const Py_ssize_t* at)

@@ -12,6 +12,11 @@ cdef enum:
     BATCH_BYTES = 8 * (BATCH + 128)  # with room for whole vectors past the end
     SCATTER_AHEAD = 24  # items between a prefetch and its use
     STACK_SCRATCH = 12 << 10
+    MOST_STRETCHES = 64
+
+cdef struct Stretch:  # of tasks
+    Py_ssize_t next, stop
+    char[CACHE_LINE - 16] apart
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -36,26 +41,39 @@ cdef inline int useful_threads(double nanoseconds, int threads) noexcept nogil:
     return <int>max(1.0, min(<double>threads, nanoseconds / 12e3))
 
 
+cdef void work_through(Task run, void* job, Stretch* stretches, int count, int own, char* scratch) noexcept nogil:
+    """A thread's own tasks first, then what is left of the others'.
+
+    Tasks that run together thus lie far apart. Neighbours would each clear the fresh huge page that they share.
+    """
+    cdef Stretch* stretch
+    cdef Py_ssize_t task
+    cdef int turn
+    for turn in range(count):
+        stretch = stretches + (own + turn) % count
+        while peek(&stretch.next) < stretch.stop:
+            task = fetch_and_add(&stretch.next, 1)
+            if task < stretch.stop:
+                run(job, task, scratch)
+
+
 cdef void run_threads(
     Task run, void* job, Py_ssize_t tasks, int threads, char* scratch, Py_ssize_t scratch_bytes
 ) noexcept nogil:
-    cdef Py_ssize_t task = 0, taken = 0
-    cdef Py_ssize_t* next_task = &taken
+    cdef Py_ssize_t task
     cdef int team = team_for(threads) if threads > 1 else 1
     if team == 1:
         for task in range(tasks):
             run(job, task, scratch)
         return
-    # Tasks that run together lie far apart. Neighbours would each clear the fresh huge page that they share.
-    cdef Py_ssize_t each = ceil_div(tasks, threads)
+    cdef Stretch[MOST_STRETCHES] stretches
+    cdef int stretch, count = min(threads, <int>MOST_STRETCHES)
+    for stretch in range(count):
+        stretches[stretch].next = share_start(tasks, stretch, count)
+        stretches[stretch].stop = share_start(tasks, stretch + 1, count)
     with parallel(num_threads=team):
-        while threadid() < threads:
-            task = fetch_and_add(next_task, 1)
-            if task >= each * threads:
-                break
-            task = task % threads * each + task // threads
-            if task < tasks:
-                run(job, task, scratch + threadid() * scratch_bytes)
+        if threadid() < threads:
+            work_through(run, job, stretches, count, threadid(), scratch + threadid() * scratch_bytes)
 
 
 cdef int parallel_for(

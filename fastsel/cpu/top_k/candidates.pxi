@@ -125,8 +125,10 @@ cdef inline void admit(Candidates* found, const Chunk* chunk, const rank_t* item
     found.quota -= count
     if found.quota <= 0:
         admit_only_below(found, found.limit)
-    if found.count > found.capacity:
+    if found.count > found.capacity >= found.k:
         keep_best(found, ranks, found.k >> 4)
+    elif found.count > found.capacity:  # that was a guess, and the driver starts again
+        found.closed = True
 
 
 cdef void filter_words(

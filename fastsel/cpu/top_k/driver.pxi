@@ -39,30 +39,50 @@ cdef allocate_partials(TopK* job, Py_ssize_t rows):
     return storage
 
 
-cdef int64_t guess_limit(const TopK* job, rank_t* _width) except? -1:
-    """From a sample, a rank that k items of the row reach, but for odds of about 1 in 30,000."""
+cdef int guess_limit(TopK* job, rank_t* _width) except -1:
+    """From a sample: a rank that k items of the row reach, and room for those in any segment.
+
+    Each guess fails with odds of about 1 in 30,000.
+    """
     cdef Py_ssize_t n = job.source.length, samples = clamp(n // 32, 1, MOST_SAMPLES)
-    cdef double expected = <double>job.k * samples / n
-    cdef Py_ssize_t wanted = <Py_ssize_t>(expected + 4 * sqrt(expected) + 4)
+    cdef Py_ssize_t wanted = <Py_ssize_t>most_likely(<double>job.k * samples / n)
     if wanted >= samples:
-        return job.order.highest
+        return 0
     cdef rank_t* ranks
     _sample = new_scratch(samples * sizeof(rank_t) + VEC_BYTES, &ranks)
     cdef Layout items = column_layout(&job.source, 0), mask = column_layout(&job.mask, 0)
     cdef Piece row = piece_of_items(&items)
     draw_ranks(&row, n, &job.order, &mask if mask.data else <Layout*>NULL, samples, ranks, job.plan.threads)
     pad_ranks(ranks, samples)
-    return kth_bound(ranks, samples, wanted, wanted >> 7)
+    cdef rank_t limit = kth_bound(ranks, samples, wanted, wanted >> 7)
+    cdef Py_ssize_t i, segment, passing, most = 0, segments = job.plan.segments
+    for segment in range(segments):
+        passing = 0
+        for i in range(segment * samples // segments, (segment + 1) * samples // segments):
+            passing += ranks[i] <= limit
+        most = max(most, passing)
+    cdef Py_ssize_t room = <Py_ssize_t>(most_likely(most + 4) * n / samples)
+    job.first_limit, job.plan.capacity = limit, min(job.plan.capacity, room if room < job.k else n)
+    return 0
 
 
-cdef Pieces collect_candidates(TopK* job, rank_t* _width):
+cdef Pieces collect_candidates(TopK* job, bint guessing, rank_t* _width):
+    """None if the guess was wrong."""
     cdef Py_ssize_t segment, count, total = 0
+    if guessing:
+        guess_limit(job, _width)
+    partials = allocate_partials(job, 1)
     scan_all(job, _width)
     for segment in range(job.plan.segments):
         total += job.partial_counts[segment]
+        if guessing and job.partial_counts[segment] > job.plan.capacity:
+            return None
+    if total < job.k and job.first_limit < job.order.highest:
+        return None
     # If the row is in order, one segment holds them all.
     cdef Py_ssize_t parts = pieces_for(total, job.plan.threads)
     cdef Pieces pieces = Pieces(job.plan.segments + parts)
+    pieces.owner = partials
     for segment in range(job.plan.segments):
         count = job.partial_counts[segment]
         pieces.add(
@@ -84,16 +104,16 @@ cdef int share_one_row(TopK* job, rank_t* _width) except -1:
     cdef int threads = job.plan.threads
     cdef Pieces pieces
     cdef Layout items
-    if job.partial.ranks == NULL:
+    cdef TopK guessed = job[0]
+    if job.plan.algorithm == SORT and not job.mask.data:
         items = column_layout(&job.source, 0)
         pieces = cut_pieces(piece_of_items(&items), threads)
     else:
         order = identity_order(sizeof(rank_t))
-        job.first_limit = job.order.highest if job.plan.algorithm == SORT else guess_limit(job, _width)
-        pieces = collect_candidates(job, _width)
-        if pieces.total < job.k and job.first_limit < job.order.highest:
-            job.first_limit = job.order.highest
-            pieces = collect_candidates(job, _width)
+        pieces = collect_candidates(&guessed, job.plan.algorithm != SORT, _width)
+        if pieces is None:
+            guessed = job[0]
+            pieces = collect_candidates(&guessed, False, _width)
     cdef SortedRow row = SortedRow(job, Pairs(NULL, NULL), min(job.k, pieces.total))
     cdef OwnedPairs result
     if row.found:
@@ -114,8 +134,6 @@ cdef int run_top_k(TopK* job, rank_t* _width) except -1:
     cdef char* size = NULL
     job.partial.ranks, job.first_limit = NULL, job.order.highest
     if job.plan.row_by_row:
-        if job.plan.algorithm != SORT or job.mask.data:
-            _partials = allocate_partials(job, 1)
         single = job[0]
         for row in range(rows):
             single.source, single.mask = one_row(&job.source, row, inner), one_row(&job.mask, row, inner)
