@@ -412,7 +412,7 @@ cdef class DeviceCall(Call):
 
 cdef DeviceCall call_at(DeviceSite site):
     cdef DeviceCall call = DeviceCall.__new__(DeviceCall)
-    call.site, call.backend, call.on_device = site, site.backend, True
+    call.site, call.backend = site, site.backend
     return call
 
 

@@ -1,7 +1,6 @@
 """Columns packed into one integer key that orders as their rows do."""
 
 from collections import deque
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,27 +60,6 @@ def pack(steps: Steps, digits: list[Digit], cells: int, count: int) -> Any:
     keys = steps.site.scratch((count,), key_dtype(cells))
     steps.backend.pack(digits, keys, steps.threads)
     return keys
-
-
-def condense(steps: Steps, pending: deque[Digit], count: int, most_keys: int) -> None:
-    """Replaces the digits of up to `most_keys` leading keys by fewer, which fit one key and order alike.
-
-    All their keys are ranked in one sort, and a rank has about a third of a key's bits.
-    """
-    leading, cells = deque([pending.popleft()]), 1
-    while pending and (cells := cells * leading[-1].radix) * pending[0].radix <= MOST_CELLS**most_keys:
-        leading.append(pending.popleft())
-    while prod(digit.radix for digit in leading) > MOST_CELLS:
-        key_digits = []
-        while leading:
-            key_digits.append(take_digits(leading)[0])
-        keys = steps.site.scratch((len(key_digits), count), INT64)
-        for number, digits in enumerate(key_digits):
-            steps.backend.pack(digits, keys[number], steps.threads)
-        groups = steps.unique(keys.reshape((keys.size,)), VALUES | INVERSE, MOST_CELLS)
-        ranks = groups.inverse.reshape(keys.shape)
-        leading.extend(counting_digit(ranks[number], groups.values.size) for number in range(len(key_digits)))
-    pending.extendleft(reversed(leading))
 
 
 def order_keys(steps: Steps, digits: list[Digit], count: int) -> tuple[Any, int]:

@@ -14,7 +14,6 @@ cdef struct Seen:  # of an array, while that lives
 
 cdef class Call:
     cdef object backend
-    cdef bint on_device
 
     cdef view(self, x, Seen* seen)
     cdef empty(self, int ndim, const int64_t* sizes, cnp.dtype dtype)

@@ -34,6 +34,7 @@ cdef extern from "numpy/arrayobject.h":  # it takes over a reference to the dtyp
 cdef enum:
     MOST_DIMS = 8
     MOST_READ_ACROSS = 1 << 13  # items of a transposed matrix; the front reads more in the order in which they lie
+    MOST_UPLOADED_AS_MET = 1 << 12  # the GPU leaves more to the front, which would upload them again
 
 cdef dict modules = sys.modules, dlpack_dtypes = DLPACK_DTYPES
 cdef object host = NUMPY, elements = ELEMENTS
@@ -195,7 +196,7 @@ def top_k(a, given_k, axis, where, int order, ordered, method, device, threads):
 
 
 cdef tuple group_few_rows(Call call, matrix, const Seen* seen, key, int wanted, threads):
-    if (ranks := call.backend.rank_rows(matrix, key, threads)) is None:
+    if (ranks := call.backend.rank_rows(matrix, key, False, threads)) is None:
         return None
     rank_key = elements[ranks.dtype][0]
     _, index, inverse, counts = call.backend.unique(
@@ -225,14 +226,14 @@ cdef tuple group_items(Call call, source, const Seen* seen, key, int wanted, bin
 def unique(ar, tuple flags, axis, bint consecutive, bint ordered, device, threads):
     """With equal NaNs."""
     cdef int wanted = VALUES | INDEX * <bint>flags[0] | INVERSE * <bint>flags[1] | COUNTS * <bint>flags[2]
-    cdef bint by_rows = type(axis) is int and axis == 0 and ordered and not consecutive and device is None
+    cdef bint by_rows = type(axis) is int and axis == 0 and ordered and not consecutive
     cdef Call call = open_call(ar, device, threads) if by_rows or axis is None else None
     if call is None:
         return None
     cdef Seen seen
     cdef tuple found
     try:
-        source = call.view(ar, &seen) if ordered or not call.on_device else None
+        source = call.view(ar, &seen) if ordered or device is None or ar.size <= MOST_UPLOADED_AS_MET else None
         element = element_of(source, &seen)
         if element is None or seen.ndim not in (1, 2):
             return None

@@ -8,12 +8,10 @@ import numpy as np
 
 from ._groups import INDEX, INVERSE, VALUES, Groups, Steps, ascending_key
 from ._keys import INT64
-from ._packing import MOST_CELLS, Digit, condense, counting_digit, order_keys, pack, take_digits
+from ._packing import MOST_CELLS, Digit, counting_digit, order_keys, pack, take_digits
 
 # Columns are measured this many at a time, because a few usually tell wide rows apart.
 _WINDOW = 64
-# On the GPU, a round of refinement over so few rows is mostly launches and waits, so several keys share one.
-_MOST_CONDENSED_ROWS, _CONDENSED_KEYS = 400_000, 9
 
 
 def _digits(steps: Steps, matrix: Any, start: int) -> list[Digit]:
@@ -43,6 +41,11 @@ def _first_difference(steps: Steps, matrix: Any, groups: Groups, start: int) -> 
     return int(matrix.shape[1])
 
 
+def _compare(steps: Steps, matrix: Any, wanted: int, wide: bool) -> Groups | None:
+    ranks = steps.backend.rank_rows(matrix, ascending_key(matrix), wide, steps.threads)
+    return None if ranks is None else steps.unique(ranks, wanted & ~VALUES | INDEX, matrix.shape[0])
+
+
 def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Groups:
     """For rows too wide for one key: groups them by their leading bits, and splits the groups by further ones."""
     rows, columns = matrix.shape
@@ -56,14 +59,14 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
         column = _first_difference(steps, matrix, groups, measured - len(pending))
         if column == columns:
             return groups
+        if 1.1 * groups.index.size < rows and (compared := _compare(steps, matrix, wanted, wide=True)):
+            return compared
         while pending and measured - len(pending) < column:
             pending.popleft()
         if not pending:
             pending.extend(_digits(steps, matrix, column))
             measured = column + len(pending)
         pending.appendleft(counting_digit(groups.inverse, groups.index.size))
-        if not steps.site.on_host and 1.1 * groups.index.size < rows <= _MOST_CONDENSED_ROWS:
-            condense(steps, pending, rows, _CONDENSED_KEYS)
 
 
 def _with_rows(steps: Steps, matrix: Any, groups: Groups) -> Groups:
@@ -72,8 +75,8 @@ def _with_rows(steps: Steps, matrix: Any, groups: Groups) -> Groups:
 
 def _unique_merging_nans(steps: Steps, matrix: Any, wanted: int) -> Groups:
     rows, columns = matrix.shape
-    if columns and (ranks := steps.backend.rank_rows(matrix, ascending_key(matrix), steps.threads)) is not None:
-        return _with_rows(steps, matrix, steps.unique(ranks, wanted & ~VALUES | INDEX, rows))
+    if columns and (compared := _compare(steps, matrix, wanted, wide=False)):
+        return _with_rows(steps, matrix, compared)
     digits = _digits(steps, matrix, 0) if columns else []
     cells = prod(digit.radix for digit in digits)
     if len(digits) < columns or cells > MOST_CELLS:

@@ -72,7 +72,8 @@ def backend(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
         # These let tests of modest size reach every regime, and go round the slots of a transfer.
-        for name, size in [("FEWEST_LOOKED_BYTES", 1 << 18), ("FEWEST_CHECKED", 1 << 16), ("PIECE_BYTES", 1 << 15)]:
+        sizes = {"FEWEST_LOOKED_BYTES": 1 << 18, "FEWEST_CHECKED": 1 << 16, "PIECE_BYTES": 1 << 15}
+        for name, size in (sizes | {"MOST_COMPARED_ROWS": 500, "MOST_COMPARED_WIDE_ROWS": 1000}).items():
             monkeypatch.setattr(f"fastsel.gpu._kernels.{name}", size)
         return Backend("cuda")
     for site in (_host.NUMPY, _host.TORCH_HOST):

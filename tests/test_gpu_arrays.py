@@ -108,6 +108,23 @@ def test_results_of_few_items_own_their_tensors():
     assert (values.tolist(), counts.tolist(), values._base, counts.is_contiguous()) == ([2, 4], [100, 200], None, True)
 
 
+@pytest.mark.parametrize("distinct", [3, 60_000, 100_000])
+def test_results_keep_little_room_to_spare(distinct):
+    a = np.arange(100_000) * 7919 % distinct << 40
+    for function in ("unique", "unique_consecutive"):
+        given = a if function == "unique" else np.sort(a)
+        results = getattr(fastsel, function)(torch.tensor(given, device="cuda"), True, True, True)
+        for result, expected in zip(results, getattr(reference, function)(given), strict=True):
+            assert_array_equal(result.cpu(), expected)
+            assert result.untyped_storage().nbytes() <= 2 * result.nbytes
+
+
+def test_transfers_of_any_size():
+    for size in (9000, (1 << 18) + 1, 3_000_001, 70_000_003):
+        a = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+        assert_array_equal(fastsel.top_k(a[1:, None], 1, index_dtype="i4", device="cuda").values[:, 0], a[1:])
+
+
 def test_cupy_stream():
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True) as stream:

@@ -153,6 +153,20 @@ def test_long_runs(backend, trailing, in_order):
     assert len({backend.coalesce(indices, values, (1000,), threads=n).values.tobytes() for n in (1, 2, 5)}) == 1
 
 
+@pytest.mark.parametrize("shape", [(9,), (1 << 40, 3, 5), (3,) * 6, (3,) * 7, (2,) * 20])
+@pytest.mark.parametrize("count", [50, 9000])
+def test_coalesce_in_any_dimensions(backend, shape, count):
+    indices, values = points(shape, count), np.arange(count)
+    flat, inverse = np.unique(np.ravel_multi_index(indices, shape), return_inverse=True)
+    merged, sums = backend.coalesce(indices, values, shape)
+    assert_array_equal(merged, np.unravel_index(flat, shape))
+    assert_array_equal(sums, np.bincount(inverse, values))
+    indices[0, [17, 40]] = shape[0], -1
+    with pytest.raises(ValueError, match="entry 17 of"):
+        backend.coalesce(indices, values, shape)
+    assert_array_equal(backend.coalesce(indices[:, :17], values[:17], shape)[1].sum(), 136)
+
+
 def test_accumulators_are_wide(backend):
     one_cell = np.zeros((1, 1001), int)
     assert backend.coalesce(one_cell, np.float32([2**24] + [1] * 1000), (1,)).values.tolist() == [16778216]

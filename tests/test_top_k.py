@@ -198,6 +198,29 @@ def test_a_sample_that_misses_is_repaired(backend):
         check(backend, a, k, where=np.arange(a.size) % (a.size // k) == 0)
 
 
+@pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8"], ids=str)
+def test_large_k_in_any_order(backend, dtype):
+    n = 100_003
+    for i, distribution in enumerate(DISTRIBUTIONS):
+        a, (mode, nan) = sample(distribution, dtype, n), ORDERS[i % 3]
+        k, where = [8200, 20_000, n // 2, n - 5, n][i % 5], sample("random", bool, n) if i % 4 == 1 else None
+        check(backend, a[:: 1 - i % 2 * 2], k, mode=mode, nan=nan, where=where, sorted=False, threads=3, only=["auto"])
+
+
+@pytest.mark.parametrize("sampled", [-2, 2])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_row_that_misleads_the_sample(backend, sampled, ordered):
+    """The items that the CPU draws are the worst, or the best. Its guesses then pass too much, or too little."""
+    n = 32 * 8192
+    mixed = np.arange(1, 8193, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    drawn = 32 * np.arange(8192) + (mixed >> np.uint64(59)).astype(int)
+    a = np.random.default_rng(0).random(n)
+    a[drawn] += sampled
+    for k in (20_000, n // 2):
+        check(backend, a, k, sorted=ordered, threads=4, only=["auto"])
+
+
 def test_a_wrong_guess_on_the_gpu_is_repaired(gpu, monkeypatch):
     """Plans whose limit is far too tight, and whose candidate buffer is far too small."""
     from fastsel.gpu import _kernels as launcher

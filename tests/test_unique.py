@@ -213,6 +213,18 @@ def test_rows(backend, name, dtype, rows, columns):
     check(backend, a, axis=0, sorted=False)
 
 
+@pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8"], ids=str)
+def test_rows_ranked_among_a_sample(gpu, dtype):
+    for distribution, shape in [("special", (2100, 5)), ("common", (900, 41)), ("sorted", (2500, 2)), ("few", (3000, 1))]:
+        check(Backend("cuda"), sample(distribution, dtype, shape), SOME_FLAGS[2:], axis=0)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f2"])
+def test_counting_a_whole_narrow_dtype(gpu, dtype):
+    for distribution in ("bits", "special"):
+        check(Backend("cuda"), sample(distribution, dtype, 20_000), [(False, False, True), (True, True, True)])
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(5, 2), (5000, 2), (5000, 70)])
 def test_zeros_and_nans_of_rows_do_not_depend_on_the_size(backend, rows, columns):
     a = np.resize(np.array([[-0.0], [-np.nan], [0.0], [1e-30]], np.float32), (rows, 1)).repeat(columns, 1)

@@ -47,7 +47,10 @@ for dtype in ("f4", "i8"):
     usual, _kernels.LIGHT_PARTS = _kernels.LIGHT_PARTS, (8, 2.0)  # leaves then outgrow shared memory
     check("unique", a[0], False, False, True)
     _kernels.LIGHT_PARTS = usual
-    check("unique", np.tile(a[:, :9999] * 1e9, 2), True, axis=1)
+    for _kernels.MOST_COMPARED_ROWS in (0, 60_000):
+        check("unique", np.tile(a[:, :9999] * 1e9, 2), True, axis=1)
+    check("unique", tied[0, :3000], True, True, True, sorted=False)
+    check("unflatten_indices", np.arange(3000), (60, 50))
     check("unique", np.tile(a[:, :99] * 1e9, 2), True, axis=1)
     check("unique_consecutive", tied.T, True, True, True, axis=0)
     check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")

@@ -41,12 +41,17 @@ template <typename Count> __device__ __noinline__ void bitonic_sort(Entry* entri
     }
 }
 
-// How many of `count` distinct entries are below `entry`.
-DEVICE int place_among(const Entry* entries, int count, Entry entry) {
+// For count <= THREADS entries that are in `space.entries` since before the last barrier. Ends with a barrier.
+DEVICE void sort_by_pairs(SortSpace& space, int count) {
+    const int slot = threadIdx.x;
+    const Entry own = space.entries[slot];
     int place = 0;
-#pragma unroll 2
-    for (int other = 0; other < count; other++) place += entries[other] < entry;
-    return place;
+#pragma unroll 4
+    for (int other = 0; other < (slot < count ? count : 0); other++)
+        place += other < slot ? space.entries[other] <= own : space.entries[other] < own;
+    __syncthreads();
+    if (slot < count) space.entries[place] = own;
+    __syncthreads();
 }
 
 // Calls `visit(i)` for each of this thread's slots among the first `count`. Pairs of them run side by side.

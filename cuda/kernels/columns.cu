@@ -1,4 +1,4 @@
-// Columns of any dtype: to mixed-radix keys and back, their ranges, and where rows first differ.
+// Columns of any dtype: to mixed-radix keys and back, and their ranges.
 // Widths are known only at run time, so every item is read into the top of a 64-bit key.
 #define ITEM_BYTES 8
 #include "keys.cuh"
@@ -134,18 +134,6 @@ struct Survey {
     Column first;
     i64 rows, columns, column_stride;
     Report report;
-    const i64 *index, *inverse;
-    int* ranks;
-
-    // The first column below `stop` in which two rows differ, or `stop`.
-    DEVICE i64 difference(i64 row, i64 other, i64 stop) const {
-        i64 column = row == other ? stop : 0;
-        while (column < stop && key(row, column) == key(other, column)) column++;
-        return column;
-    }
-    DEVICE u64 key(i64 row, i64 column) const {
-        return first.key(first.load(row * first.stride + column * column_stride));
-    }
 };
 
 // For each column: the least key inverted, the greatest, and the bits in which any differs from the first.
@@ -166,27 +154,4 @@ KERNEL(measure_columns, Survey) {
     if (threadIdx.x == 0) atomicMax(&results[0], ~low), atomicMax(&results[1], high);
     if (lane() == 0 && varying & ~results[2]) atomicOr(&results[2], varying);
     p.report.finish(1 + 3 * p.columns);
-}
-
-// The result is the number of columns from the first difference on.
-KERNEL(find_difference, Survey) {
-    u64* result = p.report.words + 1;
-    for (i64 row = grid_thread(); row < p.rows; row += grid_threads()) {
-        const i64 stop = p.columns - *static_cast<volatile u64*>(result);
-        const i64 column = p.difference(row, p.index[p.inverse[row]], stop);
-        if (column < stop) atomicMax(result, u64(p.columns - column));
-    }
-    p.report.finish(2);
-}
-
-// For few rows: a block counts those that are below its own.
-KERNEL(rank_rows, Survey) {
-    __shared__ u32 warp_sums[WARPS];
-    u32 lower = 0, total;
-    for (int other = threadIdx.x; other < p.rows; other += THREADS) {
-        const i64 column = p.difference(blockIdx.x, other, p.columns);
-        lower += column < p.columns && p.key(other, column) < p.key(blockIdx.x, column);
-    }
-    block_exclusive_sum(lower, warp_sums, total);
-    if (threadIdx.x == 0) p.ranks[blockIdx.x] = total;
 }

@@ -2,9 +2,12 @@
 #pragma once
 #include "sort_job.cuh"
 
+constexpr int MOST_PAIRED = 128;  // entries that are simply ranked against all others
+
 // For sorts that are not worth a copy of the code. Each thread has put its own slots into `space.entries`.
 __device__ __noinline__ void sort_staged(int count) {
     SortSpace& space = shared<SortSpace>();
+    if (count <= MOST_PAIRED) return __syncthreads(), sort_by_pairs(space, count);
     Entry own[SLOTS];
     hold_entries(space.entries, count, own);
     sort_held(space, own, count, count);
@@ -59,44 +62,65 @@ struct Few {
     // Outputs with room for a group for each item; any may be null.
     Item* values;
     i64 *index, *inverse, *counts, *starts;
+    i64 as_met;  // the groups are numbered in order of first appearance
+};
+
+struct Marks {  // a bit for each slot or position
+    u32 words[CAPACITY / 32], before[CAPACITY / 32];
+
+    // Between barriers. Returns how many there are.
+    DEVICE u32 count(int length) {
+        const bool holds = 32 * threadIdx.x < length;
+        u32 total;
+        const u32 own = block_exclusive_sum<u32>(holds ? __popc(words[threadIdx.x]) : 0, shared<SortSpace>().warp_sums, total);
+        if (holds) before[threadIdx.x] = own;
+        return total;
+    }
+    // Of the last mark up to `at`.
+    DEVICE u32 number(u32 at) const { return before[at / 32] + __popc(words[at / 32] << (31 - at % 32)) - 1; }
+    DEVICE bool has(u32 at) const { return words[at / 32] >> at % 32 & 1; }
 };
 
 // All of unique in one launch, for up to CAPACITY items.
 KERNEL_OF(512, group_few, Few) {
-    __shared__ u32 words[CAPACITY / 32], groups_before[CAPACITY / 32];
+    __shared__ Marks runs, firsts;
     SortSpace& space = shared<SortSpace>();
     const Packing& packing = p.sort.packing;
-    const int count = p.sort.stride, word_count = (count + 31) / 32;
+    const int count = p.sort.stride;
+    if (threadIdx.x < CAPACITY / 32) firsts.words[threadIdx.x] = 0;
     fetch_entries(p.sort, 0, count, [](int i) { return i; }, space.entries);
     sort_staged(count);
     for (int slot = threadIdx.x; slot - lane() < count; slot += THREADS) {
         const bool begins =
             slot < count && (slot == 0 || p.sort.keys_differ(space.entries[slot - 1], space.entries[slot]));
         const u32 votes = __ballot_sync(ALL_LANES, begins);
-        if (lane() == 0) words[slot / 32] = votes;
+        if (lane() == 0) runs.words[slot / 32] = votes;
+        if (!begins || !p.as_met) continue;
+        const u32 position = packing.position(space.entries[slot]);
+        atomicOr(&firsts.words[position / 32], 1u << position % 32);
     }
     __syncthreads();
-    u32 groups;
-    const u32 before =
-        block_exclusive_sum<u32>(threadIdx.x < word_count ? __popc(words[threadIdx.x]) : 0, space.warp_sums, groups);
+    const u32 groups = runs.count(count);
     u16* starts = space.bin_starts;
-    if (threadIdx.x < word_count) groups_before[threadIdx.x] = before;
     if (threadIdx.x == 0) *p.report.host = groups, starts[groups] = count;
     __syncthreads();
+    if (p.as_met) firsts.count(count);
+    for (int slot = threadIdx.x; slot < count; slot += THREADS)
+        if (runs.has(slot)) starts[runs.number(slot)] = slot;
+    __syncthreads();
+    auto number_of = [&](u32 run) { return p.as_met ? firsts.number(packing.position(space.entries[starts[run]])) : run; };
 #pragma unroll 4
     for (int slot = threadIdx.x; slot < count; slot += THREADS) {
-        const Entry entry = space.entries[slot];
-        const u32 marks = words[slot / 32] << (31 - lane()), group = groups_before[slot / 32] + __popc(marks) - 1;
-        if (p.inverse) p.inverse[packing.position(entry)] = group;
-        if (p.sort.target) p.sort.target[slot] = entry;
-        if (!(marks >> 31)) continue;
-        starts[group] = slot;
+        if (p.inverse) p.inverse[packing.position(space.entries[slot])] = number_of(runs.number(slot));
+        if (p.sort.target) p.sort.target[slot] = space.entries[slot];
+    }
+    for (u32 run = threadIdx.x; run < groups; run += THREADS) {
+        const Entry entry = space.entries[starts[run]];
+        const u32 group = number_of(run);
         if (p.values) p.values[group] = packing.order.canonical_item(packing.key(entry));
         if (p.index) p.index[group] = packing.position(entry);
+        if (p.counts) p.counts[group] = starts[run + 1] - starts[run];
+        if (p.starts) p.starts[group] = starts[run];
     }
-    __syncthreads();
-    for (u32 group = threadIdx.x; group <= groups; group += THREADS) {
-        if (p.counts && group < groups) p.counts[group] = starts[group + 1] - starts[group];
-        if (p.starts) p.starts[group] = starts[group];
-    }
+    if (p.starts && threadIdx.x == 0) p.starts[groups] = count;
 }

@@ -11,17 +11,10 @@ constexpr int MOST_COUNTED = 64;  // entries that are simply ranked against all 
 __device__ __noinline__ void sort_distinct(int count, int keep) {
     SortSpace& space = shared<SortSpace>();
     static_assert(THREADS >= MOST_COUNTED);
-    if (count > MOST_COUNTED) {
-        Entry own[SLOTS];
-        hold_entries(space.entries, count, own);
-        return sort_held(space, own, count, keep);
-    }
-    const int slot = threadIdx.x;
-    const Entry entry = slot < count ? space.entries[slot] : 0;
-    const int place = slot < count ? place_among(space.entries, count, entry) : 0;
-    __syncthreads();
-    if (slot < count) space.entries[place] = entry;
-    __syncthreads();
+    if (count <= MOST_COUNTED) return sort_by_pairs(space, count);
+    Entry own[SLOTS];
+    hold_entries(space.entries, count, own);
+    sort_held(space, own, count, keep);
 }
 
 // An upper bound on the least entry among this thread's share of the sample. Shares are disjoint.

@@ -61,14 +61,15 @@ struct Best {
 };
 
 // For very short rows, and for very many rows that lie side by side.
-KERNEL_OF(RESIDENT_THREADS, top_k_thread, TopK) {
-    if (grid_thread() >= p.rows) return;
-    const Row row(p, grid_thread());
-    Best best;
-    if (p.length > Best::IN_FLIGHT / 2) best.scan<1>(row, 0, row.items.length);
-    else
-        for (int i = 0; i < row.items.length; i++) best.insert(row.entry_at(i));
-    best.write(row);
+KERNEL_OF(HELD * ENTRY_BYTES <= 8 ? 1536 : RESIDENT_THREADS, top_k_thread, TopK) {
+    for (i64 number = grid_thread(); number < p.rows; number += grid_threads()) {
+        const Row row(p, number);
+        Best best;
+        if (p.length > Best::IN_FLIGHT / 2) best.scan<1>(row, 0, row.items.length);
+        else
+            for (int i = 0; i < row.items.length; i++) best.insert(row.entry_at(i));
+        best.write(row);
+    }
 }
 
 // For fewer rows that lie side by side: each lane has one, and the warps share its items. If the rows

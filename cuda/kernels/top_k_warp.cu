@@ -14,6 +14,26 @@ DEVICE Key warp_sort(Key key) {
     return key;
 }
 
+// A lane ranks `Together` survivors in each pass over them.
+template <int Together> DEVICE void write_ranked(const Row& row, const Entry* survivors, int count) {
+    for (int first = lane(); first < greatest<int>(count, row.k); first += 32 * Together) {
+        Entry own[Together];
+        int places[Together] = {};
+#pragma unroll
+        for (int i = 0; i < Together; i++) own[i] = first + 32 * i < count ? survivors[first + 32 * i] : NO_ENTRY;
+#pragma unroll 2
+        for (int other = 0; other < count; other++) {
+#pragma unroll
+            for (int i = 0; i < Together; i++) places[i] += survivors[other] < own[i];
+        }
+#pragma unroll
+        for (int i = 0; i < Together; i++) {
+            const int place = first + 32 * i < count ? places[i] : first + 32 * i;
+            if (place < row.k) row.write(place, own[i]);
+        }
+    }
+}
+
 // For rows of up to 32 * HELD items. The k-th least of the lanes' minima is a safe limit.
 KERNEL(top_k_warp, TopK) {
     __shared__ Entry survivors_of_warp[WARPS][32 * HELD];
@@ -51,9 +71,7 @@ KERNEL(top_k_warp, TopK) {
         count += __popc(surviving);
     }
     __syncwarp();
-    for (int slot = lane(); slot < greatest(count, k); slot += 32) {
-        const Entry entry = slot < count ? survivors[slot] : NO_ENTRY;
-        const int place = slot < count ? place_among(survivors, count, entry) : slot;
-        if (place < k) row.write(place, entry);
-    }
+    if (HELD == 1 || count <= 32) write_ranked<1>(row, survivors, count);
+    else if (HELD == 2 || count <= 64) write_ranked<2>(row, survivors, count);
+    else write_ranked<4>(row, survivors, count);
 }

@@ -141,6 +141,16 @@ cdef inline const rank_t* view_ranks(
     return buffer
 
 
+cdef inline const rank_t* view_words(
+    const Layout* layout, const Order* order, Py_ssize_t start, Py_ssize_t count, rank_t* buffer
+) noexcept nogil:
+    """The same for up to a batch, of which whole words may then be read."""
+    if count == BATCH:
+        return view_ranks(layout, order, start, count, buffer)
+    read_ranks(layout, order, start, count, buffer)
+    return buffer
+
+
 cdef struct Shares:  # a range cut into tasks, each a whole number of batches
     Py_ssize_t total, size, count
     int threads

@@ -82,7 +82,7 @@ cdef void copy_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noex
 def copy_flat(cnp.ndarray source not None, int64_t first, cnp.ndarray out not None, Py_ssize_t threads):
     cdef Gather job
     job.source, job.out, job.first = flat_layout(source), out.data, first
-    job.shares = cut_shares(len(out), 0.1 * job.source.width, allowed_threads(threads), 1)
+    job.shares = cut_shares(len(out), 0.3 * job.source.width, allowed_threads(threads), 1)
     for_shares(
         by_width(job.source.width, <void*>copy_share[int8_t], <void*>copy_share[int16_t], <void*>copy_share[int32_t],
                  <void*>copy_share[int64_t]),

@@ -50,8 +50,8 @@ cdef inline Py_ssize_t note_groups(
     return group + 1
 
 
-cdef void sort_bucket(const Partition* job, Py_ssize_t task, rank_t* scratch) noexcept nogil:
-    cdef Py_ssize_t i, bucket = job.first_sorted + task, start = job.starts[bucket]
+cdef void sort_bucket(const Partition* job, Py_ssize_t bucket, rank_t* scratch) noexcept nogil:
+    cdef Py_ssize_t i, start = job.starts[bucket]
     cdef Py_ssize_t count = job.starts[bucket + 1] - start
     if not 0 < count <= job.most_sorted:
         return
@@ -97,10 +97,9 @@ cdef OwnedPairs new_pairs(Py_ssize_t count, int width, bint with_positions, Py_s
 
 
 cdef OwnedPairs sort_pieces(
-    Pieces pieces, const Order* order, Tracking tracking, Py_ssize_t keep, bint ordered, int threads,
-    rank_t* _width, int depth=0,
+    Pieces pieces, const Order* order, Tracking tracking, Py_ssize_t keep, int threads, rank_t* _width, int depth=0
 ):
-    """Sorts far enough that the first `keep` pairs are the lowest, and in order if `ordered`."""
+    """Sorts far enough that the first `keep` pairs are the lowest, in order."""
     cdef int width = sizeof(rank_t)
     cdef Partition job
     memset(&job, 0, sizeof(Partition))
@@ -131,8 +130,7 @@ cdef OwnedPairs sort_pieces(
     if tracking == POSITIONS and not cursors_met(&job, pieces.count):
         result.positions.fill(0)  # unwritten slots could point anywhere
 
-    job.first_sorted = 0 if ordered else stop - 1
-    for bucket in range(job.first_sorted, stop):
+    for bucket in range(stop):
         count = job.starts[bucket + 1] - job.starts[bucket]
         if count > crowded:
             sort_crowded(pairs_from(job.out, job.starts[bucket], width), count, threads, _width, depth + 1)
@@ -143,7 +141,7 @@ cdef OwnedPairs sort_pieces(
         _bucket_groups = new_scratch(4 * (job.total + STRAY_SLOTS), &job.bucket_groups)
         _groups_before = new_zeros(8 * job.buckets, &job.groups_before)
         scratch_bytes += job.most_sorted * sizeof(int64_t) + 2 * CACHE_LINE
-    parallel_for(<Task>sort_bucket[rank_t], &job, stop - job.first_sorted, threads, scratch_bytes)
+    parallel_for(<Task>sort_bucket[rank_t], &job, stop, threads, scratch_bytes)
     if tracking == INVERSE_ONLY:
         replay_partition(&job, result, pieces.count, threads, _width)
     return result
@@ -168,7 +166,7 @@ cdef int sort_crowded(Pairs home, Py_ssize_t count, int threads, rank_t* _width,
     cdef Order identity = identity_order(sizeof(rank_t))
     cdef OwnedPairs result = sort_pieces(
         cut_pieces(piece_of_pairs(home, count, sizeof(rank_t)), threads), &identity,
-        POSITIONS if home.positions else RANKS_ONLY, count, True, threads, _width, depth,
+        POSITIONS if home.positions else RANKS_ONLY, count, threads, _width, depth,
     )
     with nogil:
         copy_pairs(result.pairs, home, count, sizeof(rank_t))
@@ -224,7 +222,7 @@ cdef OwnedPairs sort_flat(
     cdef bint with_positions = tracking != RANKS_ONLY
     threads = sorting_threads(count, threads)
     if partition_pays(count, sizeof(rank_t), tracking, threads):
-        return sort_pieces(cut_pieces(job.piece, threads), order, tracking, count, True, threads, _width)
+        return sort_pieces(cut_pieces(job.piece, threads), order, tracking, count, threads, _width)
     cdef OwnedPairs result = new_pairs(count, sizeof(rank_t), with_positions)
     job.out = result.pairs
     parallel_for(<Task>sort_small[rank_t], &job, 1, 1, sort_bytes(count, sizeof(rank_t), with_positions))

@@ -19,7 +19,7 @@ cdef struct Partition:
     int64_t* first_cursors
     int64_t* starts
     Pairs out
-    Py_ssize_t first_sorted, most_sorted
+    Py_ssize_t most_sorted
     # An inverse needs no positions. Each bucket notes its items' groups in the order in which they
     # arrived, and the partition is then replayed, to fetch them from where it put the items.
     uint32_t* bucket_groups  # by slot, counted from the bucket's first

@@ -1,5 +1,8 @@
 # Stretches of input, and random samples of them.
 
+cdef enum:
+    MOST_SAMPLES = 1 << 14  # from which to guess the k-th rank
+
 cdef struct Piece:  # a stretch of the input, and one task's share of a pass
     Layout items  # flat
     Layout payload  # what goes into `positions`, if not the items' own: flat, of any width

@@ -10,6 +10,14 @@ cdef inline uint64_t low_bits(Py_ssize_t count) noexcept nogil:
     return ~<uint64_t>0 >> (64 - count)
 
 
+cdef inline uint64_t first_bits(uint64_t bits, Py_ssize_t most) noexcept nogil:
+    """Up to `most` of them, from the lowest on."""
+    cdef uint64_t surplus = bits if count_bits(bits) > most else 0
+    for _ in range(most if surplus else 0):
+        surplus &= surplus - 1
+    return bits ^ surplus
+
+
 cdef inline int64_t vec_greatest(vec v, int width) noexcept nogil:
     return ~vec_least(vec_xor(v, vec_splat(-1, width)), width)
 

@@ -50,6 +50,7 @@ cdef class Mailbox:
     cdef Report report
     cdef Pinned* pinned
     cdef char* slots
+    cdef DeviceArray arena  # for calls on host arrays, which all use one stream
 
 
 cdef class Queue:
@@ -65,7 +66,6 @@ cdef class Queue:
 
     cdef int open(self, int ordinal, Address stream, Address context, Py_ssize_t threads) except -1
     cpdef close(self)
-    cdef int finish(self) except -1
     cdef DeviceArray fresh_bytes(self, int64_t size)
     cdef DeviceArray allocate(self, int64_t size)
     cpdef DeviceArray scratch(self, tuple shape, cnp.dtype dtype)

@@ -13,7 +13,10 @@ FEWEST_PAIRED: int
 PIECE_BYTES: int
 LIGHT_PARTS: tuple[int, float]
 PACKED_PARTS: tuple[int, float]
+MOST_COMPARED_ROWS: int
+MOST_COMPARED_WIDE_ROWS: int
 MOST_FAN: int
+SPREAD_LEAVES: int
 FEWEST_WINDOWED: int
 
 class DeviceArray:

@@ -31,6 +31,7 @@ include "queue.pxi"
 include "transfer.pxi"
 
 include "columns.pxi"
+include "rows.pxi"
 include "sort.pxi"
 include "runs.pxi"
 

@@ -3,12 +3,6 @@
 cdef enum:
     COLUMN_TILE = 1024  # rows for each block
     MOST_DIGITS = 16  # in one launch
-    # Up to here, comparing all pairs of rows takes less time than the launches and waits of packing them.
-    MOST_COMPARED_ITEMS = 1 << 25
-    MOST_COMPARED_ROWS = 1536
-    MOST_COMPARED_COLUMNS = 256
-
-cdef object COLUMNS = variants.columns_module(1)
 
 cdef struct Column:
     Address data
@@ -32,7 +26,6 @@ cdef struct Survey:
     Column first
     int64_t rows, columns, column_stride
     Report report
-    Address index, inverse, ranks
 
 cdef struct Gather:
     Address source, index, target
@@ -137,42 +130,19 @@ def unflatten(Queue queue, DeviceArray keys, tuple sizes, DeviceArray coordinate
     return first_bad_row(queue)
 
 
-cdef Survey survey_of(Queue queue, DeviceArray matrix, key) except *:
-    cdef Key read = read_key(key)
-    return Survey(
-        column_of(matrix, &read), matrix.sizes[0], matrix.sizes[1], matrix.steps[1], queue.mailbox().report, 0, 0, 0
-    )
-
-
 def column_ranges(Queue queue, DeviceArray matrix, key, _threads):
-    cdef Survey job = survey_of(queue, matrix, key)
+    cdef Key read = read_key(key)
+    cdef Survey job = Survey(
+        column_of(matrix, &read), matrix.sizes[0], matrix.sizes[1], matrix.steps[1], queue.mailbox().report
+    )
     assert 8 * (1 + 3 * job.columns) <= REPORT_BYTES
     cdef int64_t column, each = min(
         ceil_div(job.rows, COLUMN_TILE), ceil_div(8 * queue.card.multiprocessors, job.columns)
     )
     cdef const uint64_t* words = 1 + queue.ask(
-        COLUMNS, "measure_columns", job.columns * each, &job, 1 + 3 * job.columns
+        variants.columns_module(1), "measure_columns", job.columns * each, &job, 1 + 3 * job.columns
     )
     return [(~words[3 * column], words[3 * column + 1], words[3 * column + 2]) for column in range(job.columns)]
-
-
-def first_difference(Queue queue, DeviceArray matrix, key, DeviceArray index, DeviceArray inverse, _threads):
-    cdef Survey job = survey_of(queue, matrix, key)
-    job.index, job.inverse = index.pointer, inverse.pointer
-    cdef int64_t blocks = queue.blocks_for(job.rows, COLUMNS.threads)
-    return job.columns - <int64_t>queue.ask(COLUMNS, "find_difference", blocks, &job, 2)[1]
-
-
-def rank_rows(Queue queue, DeviceArray matrix, key, _threads):
-    cdef Survey job = survey_of(queue, matrix, key)
-    if job.rows > MOST_COMPARED_ROWS or job.columns > MOST_COMPARED_COLUMNS:
-        return None
-    if job.rows * job.rows * job.columns > MOST_COMPARED_ITEMS:
-        return None
-    cdef DeviceArray ranks = queue.scratch((job.rows,), INT32)
-    job.ranks = ranks.pointer
-    queue.launch(COLUMNS, "rank_rows", job.rows, &job)
-    return ranks
 
 
 def take(Queue queue, DeviceArray source, DeviceArray index, DeviceArray out, key, _threads):

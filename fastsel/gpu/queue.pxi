@@ -155,8 +155,8 @@ cdef class Queue:
         cdef Mailbox mailbox = self.held
         self.held = self.arena = None
         try:
-            if self.mapped_bytes:
-                self.finish()
+            if self.mapped_bytes and self.is_busy:
+                synchronize(self.stream)
             if mailbox is not None:
                 if self.is_busy:
                     await_words(self.stream, &mailbox.pinned.first_bad, 1 + SLOTS)
@@ -167,13 +167,6 @@ cdef class Queue:
             if self.has_pushed:
                 pop_context(0)
 
-    cdef int finish(self) except -1:
-        """Waits for all that was launched."""
-        if self.is_busy:
-            synchronize(self.stream)
-        self.is_busy = False
-        return 0
-
     cdef DeviceArray fresh_bytes(self, int64_t size):
         cdef PoolMemory memory = PoolMemory.__new__(PoolMemory)
         memory.pointer, memory.context, memory.stream = take_from_pool(self, size), self.context, self.stream
@@ -183,7 +176,11 @@ cdef class Queue:
         """Aligned scratch memory."""
         if size > ARENA_BYTES // 2:
             return self.fresh_bytes(size)
-        if self.arena is None or size > self.arena_left:
+        if self.arena is None and self.returns_copies:
+            if self.mailbox().arena is None:
+                self.held.arena = self.fresh_bytes(ARENA_BYTES)
+            self.arena, self.arena_left = self.held.arena, ARENA_BYTES
+        elif self.arena is None or size > self.arena_left:
             self.arena, self.arena_left = self.fresh_bytes(ARENA_BYTES), ARENA_BYTES
         cdef int64_t start = ARENA_BYTES - self.arena_left
         self.arena_left -= (size + 255) & -256

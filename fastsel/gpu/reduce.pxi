@@ -44,10 +44,13 @@ cdef int reduce_runs(Queue queue, Reduce* job, variant, int64_t parts) except -1
 cdef list find_runs(Queue queue, Reduce* job, DeviceArray keys, const Key* key, const Entries* made):
     """Returns the memory that the job then reads."""
     cdef DeviceArray entries, starts
+    cdef Few few
     if fits_one_block(queue, job.rows, made):
         entries, starts = queue.allocate(job.rows * made.entry_bytes), queue.allocate(8 * (job.rows + 1))
         job.entries, job.starts = entries.pointer, starts.pointer
-        job.groups = group_few(queue, keys, made, Groups.__new__(Groups), job.starts, job.entries)
+        few = Few(item_sort_job(keys, made), Report(0, 0), Outputs(0, 0, 0, 0), job.starts, False)
+        few.sort.target = job.entries
+        job.groups = count_few(queue, &few, made)
         return [entries, starts]
     cdef Marks marks = mark_if_in_order(queue, keys, key)
     if marks is None:

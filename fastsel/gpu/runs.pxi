@@ -4,14 +4,16 @@ cdef enum:
     SHARE_TILE = 256  # 32 * IN_FLIGHT
     MOST_SHARE_BLOCKS = 4096
     # Up to here, results get room for every position and are written while the host still waits for their size.
+    # A sort has just freed as much memory, so it goes further.
     MOST_EXPANDED_EARLY = 1 << 21
+    MOST_SORTED_EARLY = 1 << 23
     MOST_SPARE_BYTES = 1 << 17  # a result that fills less than half of more than this is written again
 
 cdef enum Source:
     ITEMS, SORTED_ENTRIES, BITMAP
 
 # Beyond the L2 cache, a scattered write costs ten times a partition of the same items.
-FEWEST_PAIRED = 3_000_000
+FEWEST_PAIRED = 2_000_000
 
 cdef struct Shares:
     Report report
@@ -38,9 +40,10 @@ cdef struct Few:
     Report report
     Outputs out
     Address starts
+    int64_t as_met
 
 
-cdef inline DeviceArray shorten(Queue queue, DeviceArray vector, int64_t size):
+cdef inline DeviceArray shortened(Queue queue, DeviceArray vector, int64_t size):
     return vector if vector is None or vector.size == size else queue.shorten(vector, size)
 
 
@@ -57,9 +60,9 @@ cdef class Groups:
     cdef tuple arrays(self):
         return self.values, self.index, self.inverse, self.counts
 
-    cdef Groups shortened(self, Queue queue, int64_t count):
-        self.values, self.index = shorten(queue, self.values, count), shorten(queue, self.index, count)
-        self.counts = shorten(queue, self.counts, count)
+    cdef Groups shorten(self, Queue queue, int64_t count):
+        self.values, self.index = shortened(queue, self.values, count), shortened(queue, self.index, count)
+        self.counts = shortened(queue, self.counts, count)
         return self
 
 
@@ -75,7 +78,8 @@ cdef Groups allocate_groups(Queue queue, int wanted, int64_t count, int64_t item
 cdef DeviceArray cut_shares(Queue queue, Shares* shares, int64_t length, variant, int64_t* blocks):
     """Returns their memory, whose second half has a word for each share."""
     cdef int warps = variant.threads // 32
-    cdef int64_t most_blocks = min(<int>MOST_SHARE_BLOCKS, 12 * queue.card.multiprocessors)
+    # Several rounds of blocks even out a long pass, but slow a short one.
+    cdef int64_t most_blocks = min(<int>MOST_SHARE_BLOCKS, (12 if length >> 23 else 4) * queue.card.multiprocessors)
     cdef int64_t size = SHARE_TILE * max(1, ceil_div(length, SHARE_TILE * warps * most_blocks))
     blocks[0] = max(1, ceil_div(length, size * warps))
     cdef DeviceArray memory = queue.allocate(16 * (blocks[0] * (warps + 1) + 1))
@@ -107,7 +111,8 @@ cdef class Marks:
 
     cdef Groups count_and_expand(self, Queue queue, int wanted, cnp.dtype dtype):
         cdef int64_t length = self.job.shares.length
-        if wanted and (length > MOST_EXPANDED_EARLY or (wanted & INVERSE and length >= FEWEST_PAIRED)):
+        cdef int64_t most = MOST_SORTED_EARLY if self.job.kind == SORTED_ENTRIES else MOST_EXPANDED_EARLY
+        if wanted and (length > most or (wanted & INVERSE and length >= FEWEST_PAIRED)):
             return self.count(queue).expand(queue, wanted, dtype)
         self.begin_count(queue)
         self.total = length
@@ -115,7 +120,7 @@ cdef class Marks:
         self.end_count(queue)
         cdef int width = 8 if wanted & (INDEX | COUNTS) else dtype.itemsize * (wanted & VALUES)
         if length <= 2 * self.total or length * width <= MOST_SPARE_BYTES or queue.returns_copies:
-            return roomy.shortened(queue, self.total)
+            return roomy.shorten(queue, self.total)
         exact = self.expand(queue, wanted & ~INVERSE, dtype)
         exact.inverse = roomy.inverse
         return exact
@@ -177,27 +182,28 @@ cdef inline bint fits_one_block(Queue queue, int64_t length, const Entries* made
     return length <= sort_variant(queue, made.entry_bytes, made.width)[1]
 
 
-cdef int64_t group_few(
-    Queue queue, DeviceArray source, const Entries* made, Groups groups, Address starts=0, Address sorted=0
-) except -1:
-    """In one launch, so the groups need room for every item. Returns how many there are."""
-    cdef Few job = Few(item_sort_job(source, made), queue.mailbox().report, groups.outputs(), starts)
-    job.sort.target = sorted
-    variant = sort_variant(queue, made.entry_bytes, made.width)[0]
-    return queue.ask(variant, "group_few", 1, &job, 1)[0]
+cdef int64_t count_few(Queue queue, Few* job, const Entries* made) except -1:
+    """Returns how many groups there are."""
+    job.report = queue.mailbox().report
+    return queue.ask(sort_variant(queue, made.entry_bytes, made.width)[0], "group_few", 1, job, 1)[0]
+
+
+cdef Groups group_few(Queue queue, DeviceArray source, const Entries* made, int wanted, bint as_met):
+    """One launch, which cannot wait to learn the size of the results."""
+    cdef Groups groups = allocate_groups(queue, wanted, source.size, source.size, source.dtype)
+    cdef Few job = Few(item_sort_job(source, made), Report(0, 0), groups.outputs(), 0, as_met)
+    return groups.shorten(queue, count_few(queue, &job, made))
 
 
 cdef Groups group_by_sorting(
     Queue queue, DeviceArray source, const Key* key, Entries made, int wanted, bint unrepeated
 ):
-    cdef Groups groups
     if fits_one_block(queue, source.size, &made):
-        groups = allocate_groups(queue, wanted, source.size, source.size, source.dtype)
-        return groups.shortened(queue, group_few(queue, source, &made, groups))
+        return group_few(queue, source, &made, wanted, False)
     if wanted != VALUES or not unrepeated or source.itemsize != made.entry_bytes:
         return sort_and_mark(queue, source, &made).count_and_expand(queue, wanted, source.dtype)
     # The sorted items are likely to be the result as they stand.
-    groups = allocate_groups(queue, wanted, source.size, 0, source.dtype)
+    cdef Groups groups = allocate_groups(queue, wanted, source.size, 0, source.dtype)
     made = whole_keys(key)
     cdef Marks marks = sort_and_mark(queue, source, &made, groups.values).count(queue)
     return groups if marks.total == source.size else marks.expand(queue, wanted, source.dtype)

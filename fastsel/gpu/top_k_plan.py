@@ -152,7 +152,9 @@ def plan_top_k(
     inserts &= not (fits_warp and rows <= _MOST_IDLING_ROWS and n * k > _MOST_IDLING_STEPS)
     by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64))
     if method == "thread" or (inserts and by_thread):
-        return Plan("top_k_thread", register_module("top_k_insert", k, n, width, 256), ceil(rows / 256))
+        # A block with little to do ends sooner than the next can start.
+        blocks = min(ceil(rows / 256), max(16 * multiprocessors, rows * n // 4096))
+        return Plan("top_k_thread", register_module("top_k_insert", k, n, width, 256), blocks)
     segmented = _segments_pay(rows, n, k, width)
     if method == "warps" or (
         inserts and adjacent and (segmented or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n // 2))
@@ -177,6 +179,8 @@ def plan_top_k(
         threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
         if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
             threads = max(threads, _power_of_two(2 * k))
+        if rows <= multiprocessors and n <= min(8 * k, 4096):  # sorting the whole row then ends sooner
+            threads, limited = max(threads, min(most_threads, 512, _power_of_two(n / 2))), False
         return _plan_block(
             rows, n, k, width, threads, filter_module("top_k_block", threads, n, width), limited, shortest
         )

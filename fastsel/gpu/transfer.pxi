@@ -3,10 +3,10 @@
 
 cdef enum:
     SLOT_BYTES = 1 << 20
-    FEWEST_SHARED_BYTES = 1 << 17  # for threads to copy
+    FEWEST_SHARED_BYTES = 1 << 16  # for threads to copy
     BYTES_PER_BLOCK = 1 << 14
     # Fresh pages are cleared by all threads this far ahead, while the slots keep the bus busy.
-    FAULTED_BYTES = 32 << 20
+    CLEARED_BYTES = 32 << 20
 
 PIECE_BYTES = SLOT_BYTES  # tests lower it
 
@@ -17,7 +17,7 @@ cdef struct Transfer:
 
 cdef struct Arrival:  # a piece on its way to the host
     char* home
-    int64_t size
+    int64_t size, fresh  # the latter: bytes from there on to clear first
 
 
 cdef cnp.ndarray host_items(void* start, cnp.npy_intp count, int width):
@@ -36,7 +36,7 @@ cdef int copy_on_host(Queue queue, char* target, char* source, int64_t size) exc
 cdef inline int64_t piece_bytes(int64_t size) except -1:
     """Several pieces let the two copies overlap, but each costs a launch."""
     cdef int64_t most = PIECE_BYTES
-    return min(most, max(most // 8, (size // 4 + 255) & -256))
+    return min(most, max(most // 4, (size // 4 + 255) & -256))
 
 
 cdef char* await_slot(Queue queue) except NULL:
@@ -52,7 +52,7 @@ cdef int transfer_slot(Queue queue, Address target, Address source, int64_t size
     cdef uint64_t* transferred = queue.held.pinned.transferred + queue.next_slot
     cdef Transfer job = Transfer(source, target, size, Report(queue.held.report.words, <Address>transferred))
     transferred[0], queue.next_slot = NOT_YET, (queue.next_slot + 1) % SLOTS
-    return queue.launch(variants.TRANSFER, "transfer_bytes", ceil_div(size, BYTES_PER_BLOCK), &job)
+    return queue.launch(variants.TRANSFER, "transfer_bytes", max(1, ceil_div(size, BYTES_PER_BLOCK)), &job)
 
 
 def upload(Queue queue, cnp.ndarray array):
@@ -81,24 +81,23 @@ cdef DeviceArray upload_in_c_order(Queue queue, cnp.ndarray array):
 
 
 cdef char* drain_slot(Queue queue, Arrival* arrivals) except NULL:
+    cdef Arrival arrival = arrivals[queue.next_slot]
+    arrivals[queue.next_slot] = Arrival(NULL, 0, 0)
+    if arrival.fresh > SLOT_BYTES:
+        cpu.kernels.clear_pages(host_items(arrival.home, arrival.fresh, 1), queue.threads)
     cdef char* slot = await_slot(queue)
-    cdef Arrival* arrival = arrivals + queue.next_slot
     if arrival.size:
         copy_on_host(queue, arrival.home, slot, arrival.size)
-        arrival.size = 0
     return slot
 
 
 cdef int begin_download(Queue queue, DeviceArray array, cnp.ndarray result, Arrival* arrivals) except -1:
-    cdef int64_t size, total = array.size * array.itemsize, done = 0, faulted = 0, piece = piece_bytes(total)
+    cdef int64_t size, fresh, total = array.size * array.itemsize, done = 0, piece = piece_bytes(total)
     cdef char* slot
     while done < total:
-        if done >= faulted + (SLOTS - 1) * piece:
-            fresh = host_items(result.data + faulted, min(total - faulted, <int64_t>FAULTED_BYTES), 1)
-            cpu.kernels.clear_pages(fresh, queue.threads)
-            faulted += FAULTED_BYTES
         slot, size = drain_slot(queue, arrivals), min(piece, total - done)
-        arrivals[queue.next_slot] = Arrival(result.data + done, size)
+        fresh = 0 if done % CLEARED_BYTES else min(total - done, <int64_t>CLEARED_BYTES)
+        arrivals[queue.next_slot] = Arrival(result.data + done, size, fresh)
         transfer_slot(queue, <Address>slot, array.pointer + done, size)
         done += size
     return 0
@@ -110,6 +109,7 @@ def download(Queue queue, arrays):
     cdef DeviceArray array
     cdef cnp.ndarray result
     cdef list results = [], mapped = []
+    cdef bint moving = False
     memset(arrivals, 0, sizeof(arrivals))
     for array in arrays:
         result = None if array is None else allocate(array.ndim, <const cnp.npy_intp*>array.sizes, array.dtype)
@@ -119,12 +119,18 @@ def download(Queue queue, arrays):
             if array.owner is queue.held:
                 mapped.append((array, result))
             else:
+                moving = True
                 begin_download(queue, array, result, arrivals)
+    if not moving and mapped:  # an empty transfer tells of the end of the work sooner than the driver does
+        await_words(queue.stream, queue.held.pinned.transferred + queue.next_slot, 1)
+        transfer_slot(queue, 0, 0, 0)
     for _ in range(<int>SLOTS):
         if arrivals[queue.next_slot].size:
             drain_slot(queue, arrivals)
         queue.next_slot = (queue.next_slot + 1) % SLOTS
+    if moving or mapped:
+        await_words(queue.stream, queue.held.pinned.transferred, SLOTS)
+        queue.is_busy = False
     for array, result in mapped:
-        queue.finish()
         memcpy(result.data, <void*>array.pointer, array.size * array.itemsize)
     return results

@@ -115,8 +115,10 @@ cdef Groups find_groups(
     if may_set_aside or regime == "common":
         return group_around_common(queue, source, given_key, wanted, cells, look.commonest)
     cdef int64_t pairs = min(max(n // ITEMS_PER_PAIR, <int64_t>FEWEST_PAIRS), <int64_t>MOST_PAIRS)
-    if look.distinct > MOST_GLANCED and not look.ascending:
-        most = most_hashed(n, wanted)
+    cdef double most = most_hashed(n, wanted)
+    if look.unrepeated and 2 * most < look.distinct:  # no table will do, but so few draws rule out no repeats
+        look.unrepeated = False
+    elif look.distinct > MOST_GLANCED and not look.ascending:
         look_closer(queue, source, &key, <int64_t>sqrt(2 * pairs * most), most, &look)
     cdef Marks marks
     if regime == "in order" or (auto and look.ascending and look.least < look.greatest):
@@ -147,3 +149,9 @@ cdef Groups find_groups(
 
 def unique(Queue queue, DeviceArray source, key, int wanted, uint64_t cells, str regime, _threads):
     return find_groups(queue, source, key, wanted, cells, regime).arrays()
+
+
+def unique_as_met(Queue queue, DeviceArray source, given_key, int wanted):
+    cdef Key key = read_key(given_key)
+    cdef Entries made = entries_in_range(&key, 0, key.highest, source.size, True)
+    return group_few(queue, source, &made, wanted, True).arrays() if fits_one_block(queue, source.size, &made) else None

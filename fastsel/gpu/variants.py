@@ -36,6 +36,11 @@ def copy_module(item_bytes: int) -> Module:
 
 
 @cache
+def rows_module(width: int) -> Module:
+    return module("rows", 256, ITEM_BYTES=width)
+
+
+@cache
 def sort_module(entry_bytes: int, width: int, long_rows: bool, shared_limit: int) -> tuple[Module, int]:
     """Also returns how many entries a block sorts."""
     slots = NARROW_SLOTS if entry_bytes == 4 else SLOTS

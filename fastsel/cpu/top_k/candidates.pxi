@@ -53,18 +53,16 @@ cdef void keep_best(Candidates* found, rank_t* ranks, Py_ssize_t slack) noexcept
         ties = max(0, ties - count_at_most(ranks, count, <rank_t>(bound - 1)))
     cdef int part, width = sizeof(rank_t), lanes = VEC_BYTES // width
     cdef vec these, limit = vec_splat(bound, width)
-    cdef uint64_t below, tied, surplus
+    cdef uint64_t below, tied
     while start < count:
         below = tied = 0
         for part in range(min(<Py_ssize_t>WORD // lanes, ceil_div(count - start, lanes))):
             these = vec_load(ranks + start + part * lanes)
             below |= vec_greater_bits(limit, these, width) << part * lanes
             tied |= vec_equal_bits(limit, these, width) << part * lanes
-        surplus = tied if count_bits(tied) > ties else 0
-        for i in range(ties if surplus else 0):
-            surplus &= surplus - 1
-        ties -= count_bits(tied ^ surplus)
-        listed = append_bit_positions(below | (tied ^ surplus), start, slots)
+        tied = first_bits(tied, ties)
+        ties -= count_bits(tied)
+        listed = append_bit_positions(below | tied, start, slots)
         for i in range(listed):
             slot = slots[i]
             ranks[kept + i], positions[kept + i] = ranks[slot], positions[slot]

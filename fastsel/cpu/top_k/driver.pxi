@@ -2,8 +2,8 @@
 
 cdef enum:
     TASKS_PER_THREAD = 16  # lets a thread that was held up fall behind without holding the rest
-    MOST_SAMPLES = 1 << 14
     WRITE_SHARE = 1 << 15
+    DIRECT_SPLIT = 4  # below this length over k, reading a row twice costs less than collecting candidates
 
 cdef struct SortedRow:
     const TopK* job
@@ -105,7 +105,8 @@ cdef int share_one_row(TopK* job, rank_t* _width) except -1:
     cdef Pieces pieces
     cdef Layout items
     cdef TopK guessed = job[0]
-    if job.plan.algorithm == SORT and not job.mask.data:
+    cdef bint splits = not job.ordered
+    if not job.mask.data and (job.plan.algorithm == SORT or (splits and DIRECT_SPLIT * job.k > job.source.length)):
         items = column_layout(&job.source, 0)
         pieces = cut_pieces(piece_of_items(&items), threads)
     else:
@@ -114,10 +115,12 @@ cdef int share_one_row(TopK* job, rank_t* _width) except -1:
         if pieces is None:
             guessed = job[0]
             pieces = collect_candidates(&guessed, False, _width)
+    if splits and pieces.total >= job.k and split_pieces(job, pieces, &order, threads, _width):
+        return 0
     cdef SortedRow row = SortedRow(job, Pairs(NULL, NULL), min(job.k, pieces.total))
     cdef OwnedPairs result
     if row.found:
-        result = sort_pieces(pieces, &order, POSITIONS, row.found, job.ordered, threads, _width)
+        result = sort_pieces(pieces, &order, POSITIONS, row.found, threads, _width)
         row.pairs = result.pairs
     return parallel_for(<Task>write_sorted_share[rank_t], &row, ceil_div(job.k, WRITE_SHARE), threads)
 

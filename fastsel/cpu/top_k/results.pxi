@@ -43,6 +43,24 @@ cdef inline void prefetch_slot(
         prefetch_to_l2(first + line * CACHE_LINE)
 
 
+cdef void write_contiguous(
+    const Order* given, const rank_t* ranks, const int64_t* positions, Py_ssize_t count, int64_t first_index,
+    rank_t* values, int64_t* indices, const char* row, Py_ssize_t stride,
+) noexcept nogil:
+    """In loops that vectorise. Only zeros and NaNs are read from the row again."""
+    cdef Order order = given[0]
+    cdef rank_t any_shared = 0, nan = <rank_t>order.nan, zero = rank_of(&order, <rank_t>0)
+    cdef Py_ssize_t i
+    for i in range(count):
+        values[i] = bits_of(&order, ranks[i])
+        any_shared |= (ranks[i] == nan) | (ranks[i] == zero)
+    for i in range(count):
+        indices[i] = positions[i] + first_index
+    for i in range(count if any_shared and order.floating else 0):
+        if ranks[i] == nan or ranks[i] == zero:
+            values[i] = (<const rank_t*>(row + positions[i] * stride))[0]
+
+
 cdef inline void write_result(
     const TopK* job, Py_ssize_t outer, Py_ssize_t inner, Pairs best, Py_ssize_t found, Py_ssize_t start,
     Py_ssize_t stop, const rank_t* copy,
@@ -61,7 +79,13 @@ cdef inline void write_result(
     cdef int index_width = job.indices.width
     cdef rank_t value
     cdef bint in_cache = job.source.length * llabs(stride) <= CHUNK_BYTES
-    if in_cache and index_width == 8:  # the usual case, in a loop without tests
+    if not in_cache and value_stride == sizeof(rank_t) and index_stride == index_width == 8:
+        write_contiguous(
+            &order, ranks + start, positions + start, filled - start, first_index, <rank_t*>values + start,
+            <int64_t*>indices + start, row, stride,
+        )
+        start = filled
+    elif in_cache and index_width == 8:  # the usual case, in a loop without tests
         for i in range(start, filled):
             position = positions[i]
             (<rank_t*>(values + i * value_stride))[0] = (<const rank_t*>(row + position * stride))[0]

@@ -16,15 +16,11 @@ cdef void mark_uncommon(Marking* job, Py_ssize_t share, rank_t* buffer) noexcept
     cdef Py_ssize_t word, count, marked = 0, start = share * job.shares.size, stop = share_stop(&job.shares, share)
     cdef vec common = vec_splat(job.common, width)
     cdef uint64_t equal, valid
-    cdef const rank_t* ranks = buffer
+    cdef const rank_t* ranks
     cdef bint met = False
     while start < stop:
         count = min(<Py_ssize_t>BATCH, stop - start)
-        if count == BATCH:
-            ranks = view_ranks(&job.source, &job.order, start, count, buffer)
-        else:  # whole words are read, so these must be in the buffer
-            read_ranks(&job.source, &job.order, start, count, buffer)
-            ranks = buffer
+        ranks = view_words(&job.source, &job.order, start, count, buffer)
         for word in range(ceil_div(count, WORD)):
             equal, valid = 0, low_bits(min(<Py_ssize_t>WORD, count - word * WORD))
             for part in range(WORD // lanes):

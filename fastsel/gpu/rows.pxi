@@ -1,0 +1,59 @@
+# Launches cuda/kernels/rows.cu.
+
+# Up to here, comparing rows takes less time than the launches and waits of packing them into one key, or into several.
+MOST_COMPARED_ROWS, MOST_COMPARED_WIDE_ROWS = 60_000, 400_000
+
+cdef enum:
+    MOST_COMPARED_COLUMNS = 256
+    MOST_SAMPLED_ROWS = 2048
+    MOST_PAIRED_ITEMS = 1 << 24  # if all rows are compared with each other
+    MOST_COMPARED_ITEMS = 1 << 22  # of a matrix that may well fit one key; rows may share all their columns
+    ROW_SHARERS = 4
+
+cdef struct Rows:
+    Address source
+    int64_t rows, columns, stride, column_stride
+    Order order
+    Report report
+    Address index, inverse
+    int64_t samples
+    Address ranks, splitters, starts, buckets, members
+
+
+cdef Rows rows_job(Queue queue, DeviceArray matrix, key) except *:
+    cdef Key read = read_key(key)
+    return Rows(
+        matrix.pointer, matrix.sizes[0], matrix.sizes[1], matrix.steps[0], matrix.steps[1], order_of(&read),
+        queue.mailbox().report, 0, 0, 0, 0, 0, 0, 0, 0,
+    )
+
+
+def first_difference(Queue queue, DeviceArray matrix, key, DeviceArray index, DeviceArray inverse, _threads):
+    cdef Rows job = rows_job(queue, matrix, key)
+    job.index, job.inverse = index.pointer, inverse.pointer
+    variant = variants.rows_module(matrix.itemsize)
+    cdef int64_t blocks = queue.blocks_for(job.rows, variant.threads)
+    return job.columns - <int64_t>queue.ask(variant, "find_difference", blocks, &job, 2)[1]
+
+
+def rank_rows(Queue queue, DeviceArray matrix, key, bint wide, _threads):
+    cdef Rows job = rows_job(queue, matrix, key)
+    if job.columns > MOST_COMPARED_COLUMNS or job.rows > (MOST_COMPARED_WIDE_ROWS if wide else MOST_COMPARED_ROWS):
+        return None
+    if matrix.size > MOST_COMPARED_ITEMS and not wide:
+        return None
+    cdef DeviceArray ranks = queue.scratch((job.rows,), INT32), memory
+    job.ranks, job.samples = ranks.pointer, job.rows
+    if job.rows > MOST_SAMPLED_ROWS or job.rows * matrix.size > MOST_PAIRED_ITEMS:
+        # Ranking the sample then costs about as much as ranking within its buckets.
+        job.samples = min(<int64_t>MOST_SAMPLED_ROWS, <int64_t>pow(job.rows, 2.0 / 3))
+        memory = queue.allocate(4 * (3 * job.samples + 2 + 2 * job.rows))
+        job.buckets, job.members = memory.pointer, memory.pointer + 4 * job.rows
+        job.splitters, job.starts = job.members + 4 * job.rows, job.members + 4 * (job.rows + job.samples)
+    variant = variants.rows_module(matrix.itemsize)
+    queue.launch(variant, "rank_sample", job.samples, &job)
+    if job.samples < job.rows:
+        queue.launch(variant, "find_buckets", ceil_div(job.rows, variant.threads), &job)
+        queue.launch(variant, "list_buckets", ceil_div(job.rows, variant.threads), &job)
+        queue.launch(variant, "rank_in_buckets", ceil_div(ROW_SHARERS * job.rows, variant.threads), &job)
+    return ranks
