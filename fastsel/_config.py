@@ -27,9 +27,9 @@ def _gpu_status() -> str:
     import shutil  # it would be a third of the time that importing fastsel takes
 
     try:
-        from .gpu import driver, modules
+        from .gpu import _kernels, driver, modules
 
-        device = driver.get_device(driver.current_ordinal())
+        device = driver.get_device(_kernels.current_ordinal())
     except (ImportError, RuntimeError, ValueError) as error:
         return f"unavailable: {error}"
     compiler = shutil.which("nvcc") or "not on PATH"

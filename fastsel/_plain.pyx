@@ -196,7 +196,7 @@ def top_k(a, given_k, axis, where, int order, ordered, method, device, threads):
 
 
 cdef tuple group_few_rows(Call call, matrix, const Seen* seen, key, int wanted, threads):
-    if (ranks := call.backend.rank_rows(matrix, key, False, threads)) is None:
+    if (ranks := call.backend.rank_rows(matrix, key, 0, threads)) is None:
         return None
     rank_key = elements[ranks.dtype][0]
     _, index, inverse, counts = call.backend.unique(

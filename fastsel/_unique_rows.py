@@ -41,8 +41,8 @@ def _first_difference(steps: Steps, matrix: Any, groups: Groups, start: int) -> 
     return int(matrix.shape[1])
 
 
-def _compare(steps: Steps, matrix: Any, wanted: int, wide: bool) -> Groups | None:
-    ranks = steps.backend.rank_rows(matrix, ascending_key(matrix), wide, steps.threads)
+def _compare(steps: Steps, matrix: Any, wanted: int, keys: float) -> Groups | None:
+    ranks = steps.backend.rank_rows(matrix, ascending_key(matrix), keys, steps.threads)
     return None if ranks is None else steps.unique(ranks, wanted & ~VALUES | INDEX, matrix.shape[0])
 
 
@@ -59,13 +59,16 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
         column = _first_difference(steps, matrix, groups, measured - len(pending))
         if column == columns:
             return groups
-        if 1.1 * groups.index.size < rows and (compared := _compare(steps, matrix, wanted, wide=True)):
-            return compared
         while pending and measured - len(pending) < column:
             pending.popleft()
         if not pending:
             pending.extend(_digits(steps, matrix, column))
             measured = column + len(pending)
+        # Where many rows still tie, they are likely to need all their keys.
+        if 1.1 * groups.index.size < rows:
+            keys = sum(digit.radix.bit_length() for digit in pending) / (63 - groups.index.size.bit_length())
+            if compared := _compare(steps, matrix, wanted, keys):
+                return compared
         pending.appendleft(counting_digit(groups.inverse, groups.index.size))
 
 
@@ -75,7 +78,7 @@ def _with_rows(steps: Steps, matrix: Any, groups: Groups) -> Groups:
 
 def _unique_merging_nans(steps: Steps, matrix: Any, wanted: int) -> Groups:
     rows, columns = matrix.shape
-    if columns and (compared := _compare(steps, matrix, wanted, wide=False)):
+    if columns and (compared := _compare(steps, matrix, wanted, 0)):
         return _with_rows(steps, matrix, compared)
     digits = _digits(steps, matrix, 0) if columns else []
     cells = prod(digit.radix for digit in digits)

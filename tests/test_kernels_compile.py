@@ -16,7 +16,7 @@ def each_variant(shared_limit):
     """Each source at each item width, from the plans that use it."""
     for width in (1, 2, 4, 8):
         yield from (variants.copy_module(width), variants.rows_module(width))
-        for rows, n, k in [(999, 20, 9), (999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
+        for rows, n, k in [(9999, 20, 9), (999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
             yield top_k_plan.plan_top_k(rows, n, k, width, False, "auto", 132, shared_limit, n).module
         entry_bytes = {1: 4, 2: 8, 4: 8, 8: 16}[width]
         yield variants.sort_module(entry_bytes, width, entry_bytes == 16, shared_limit)[0]

@@ -17,7 +17,7 @@ ORDERS = [("largest", "last"), ("smallest", "last"), ("largest", "largest"), ("s
 
 @pytest.fixture(autouse=True)
 def internal_methods(monkeypatch):
-    extra = ("best", "columns", "thread", "warps", "lanes", "warp", "block", "grid")
+    extra = ("best", "columns", "thread", "warps", "lanes", "segments", "warp", "block", "grid")
     monkeypatch.setattr(_top_k, "METHODS", (*_top_k.METHODS, *extra))
 
 
@@ -25,7 +25,7 @@ def methods(backend, n, k, masked=False):
     """Every algorithm of the back end that can serve this call."""
     if backend.device:
         able = {
-            **dict.fromkeys(["thread", "warps", "lanes"], k <= 16),
+            **dict.fromkeys(["thread", "warps", "lanes", "segments"], k <= 16),
             "warp": n <= 512,
             "block": k <= 1024,
             "grid": True,

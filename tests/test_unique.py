@@ -215,7 +215,12 @@ def test_rows(backend, name, dtype, rows, columns):
 
 @pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8"], ids=str)
 def test_rows_ranked_among_a_sample(gpu, dtype):
-    for distribution, shape in [("special", (2100, 5)), ("common", (900, 41)), ("sorted", (2500, 2)), ("few", (3000, 1))]:
+    for distribution, shape in [
+        ("special", (2100, 5)),
+        ("common", (900, 41)),
+        ("sorted", (2500, 2)),
+        ("few", (3000, 1)),
+    ]:
         check(Backend("cuda"), sample(distribution, dtype, shape), SOME_FLAGS[2:], axis=0)
 
 

@@ -27,6 +27,7 @@ for dtype in ("f4", "i8"):
         check("top_k", tied[:, :n], k, where=a[:, :n] % 3 == 0)
     check("top_k", np.sort(a), 900)
     check("top_k", a, 3, method="lanes")
+    check("top_k", a.reshape(-1), 3)
     check("top_k", a[:, 1:].reshape(300, -1), 5, axis=0)
     check("top_k", a.T, 3, axis=0, method="warps")
     check("top_k", a, 40, method="grid")
@@ -47,13 +48,14 @@ for dtype in ("f4", "i8"):
     usual, _kernels.LIGHT_PARTS = _kernels.LIGHT_PARTS, (8, 2.0)  # leaves then outgrow shared memory
     check("unique", a[0], False, False, True)
     _kernels.LIGHT_PARTS = usual
-    for _kernels.MOST_COMPARED_ROWS in (0, 60_000):
+    for _kernels.COMPARED_ROWS_PER_KEY in (0, 30_000):
         check("unique", np.tile(a[:, :9999] * 1e9, 2), True, axis=1)
     check("unique", tied[0, :3000], True, True, True, sorted=False)
     check("unflatten_indices", np.arange(3000), (60, 50))
     check("unique", np.tile(a[:, :99] * 1e9, 2), True, axis=1)
     check("unique_consecutive", tied.T, True, True, True, axis=0)
     check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")
+    check("coalesce", (tied[:2] // 8).astype(int), a[0], (1000, 1000), reduce="max")
 
 # A guess that is far too tight, so that the exact radix select must run.
 plan_top_k = _kernels.plan_top_k

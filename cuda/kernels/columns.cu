@@ -138,7 +138,7 @@ struct Survey {
 
 // For each column: the least key inverted, the greatest, and the bits in which any differs from the first.
 KERNEL(measure_columns, Survey) {
-    __shared__ u64 warp_extremes[WARPS][2];
+    __shared__ u64 warp_extremes[WARPS][2], warp_varying[WARPS];
     const i64 column = blockIdx.x % p.columns, offset = column * p.column_stride, step = gridDim.x / p.columns;
     const u64 reference = p.first.key(p.first.load(offset));
     u64 low = reference, high = reference, varying = 0, keys[IN_FLIGHT];
@@ -148,10 +148,11 @@ KERNEL(measure_columns, Survey) {
         for (int i = 0; i < IN_FLIGHT; i++)
             low = least(low, keys[i]), high = greatest(high, keys[i]), varying |= keys[i] ^ reference;
     }
-    block_extremes(low, high, warp_extremes);
     for (int lanes = 16; lanes; lanes /= 2) varying |= shuffle_xor(varying, lanes);
+    if (lane() == 0) warp_varying[warp()] = varying;
+    block_extremes(low, high, warp_extremes);
+    for (const u64 other : warp_varying) varying |= other;
     u64* results = p.report.words + 1 + 3 * column;
-    if (threadIdx.x == 0) atomicMax(&results[0], ~low), atomicMax(&results[1], high);
-    if (lane() == 0 && varying & ~results[2]) atomicOr(&results[2], varying);
+    if (threadIdx.x == 0) atomicMax(&results[0], ~low), atomicMax(&results[1], high), atomicOr(&results[2], varying);
     p.report.finish(1 + 3 * p.columns);
 }

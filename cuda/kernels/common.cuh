@@ -43,12 +43,12 @@ DEVICE void take_turn() {
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
-#define KERNEL_OF(resident, name, Parameters) \
-    DEVICE void name##_in_turn(const Parameters& p); \
+#define KERNEL_OF(resident, name, Parameters)                                           \
+    DEVICE void name##_in_turn(const Parameters& p);                                    \
     extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT(resident) / THREADS) \
-        name(const __grid_constant__ Parameters p) { \
-        take_turn(), name##_in_turn(p); \
-    } \
+        name(const __grid_constant__ Parameters p) {                                    \
+        take_turn(), name##_in_turn(p);                                                 \
+    }                                                                                   \
     DEVICE void name##_in_turn(const Parameters& p)
 #endif
 #define KERNEL(name, Parameters) KERNEL_OF(1024, name, Parameters)
@@ -72,6 +72,12 @@ DEVICE i64 grid_threads() { return i64(gridDim.x) * THREADS; }
 
 // The whole number of tiles that each of `parts` must take to cover `total`.
 DEVICE i64 share_of(i64 total, i64 parts, i64 tile) { return (total + parts * tile - 1) / (parts * tile) * tile; }
+
+// Streams past the L2 cache's other contents, such as a table.
+template <typename T> DEVICE T load_once(const T* at) {
+    if constexpr (sizeof(T) <= 8) return __ldcs(at);
+    else return *at;
+}
 
 DEVICE int bit_length(u32 x) { return 32 - __clz(x); }
 DEVICE int bit_length(u64 x) { return 64 - __clzll(x); }

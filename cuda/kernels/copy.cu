@@ -21,9 +21,19 @@ template <typename Index> DEVICE i64 offset_of(const Copy& p, Index index) {
 }
 
 KERNEL(copy_to_c_order, Copy) {
-    for (i64 i = grid_thread(); i < p.size; i += grid_threads()) {
-        const i64 offset = p.size >> 32 ? offset_of(p, u64(i)) : offset_of(p, u32(i));
-        p.target[i] = *reinterpret_cast<const Item*>(p.source + offset);
+    constexpr int IN_FLIGHT = 4;
+    for (i64 first = grid_thread(); first < p.size; first += IN_FLIGHT * grid_threads()) {
+        Item items[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const i64 at = first + i * grid_threads();
+            if (at >= p.size) continue;
+            items[i] = *reinterpret_cast<const Item*>(p.source +
+                                                      (p.size >> 32 ? offset_of(p, u64(at)) : offset_of(p, u32(at))));
+        }
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (first + i * grid_threads() < p.size) p.target[first + i * grid_threads()] = items[i];
     }
 }
 

@@ -45,12 +45,6 @@ struct Order {  // every field is aligned as a Key
     DEVICE bool is_shared(Key key) const { return sign && (key == Key(nan) || key == Key(shift)); }
 };
 
-// Streams past the L2 cache's other contents, such as a table.
-template <typename T> DEVICE T load_once(const T* at) {
-    if constexpr (sizeof(T) <= 8) return __ldcs(at);
-    else return *at;
-}
-
 // Loads `Count` values that lie `Step` apart, from number `own` on. From `count` on, the last is repeated.
 template <int Step, typename T, int Count>
 DEVICE void load_strided(const char* first, i64 stride, int own, int count, T (&loaded)[Count]) {

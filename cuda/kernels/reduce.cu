@@ -1,4 +1,4 @@
-// Reduces the rows of values in each run, left to right, with a thread for each run and column, and
+// Reduces the rows of values in each run, with a thread for each run and column, and
 // writes the coordinates that its key stands for.
 //
 // Aligned blocks of 32, 32^2, ... rows are reduced first, level by level. A long run takes those
@@ -8,7 +8,7 @@
 
 using Entry = Unsigned<ENTRY_BYTES>;
 enum Reduction : i64 { SUM, MEAN, MIN, MAX, PROD, FIRST, LAST };
-constexpr int MOST_LEVELS = 8, MOST_UNPACKED = 6;
+constexpr int MOST_LEVELS = 8, MOST_UNPACKED = 6, IN_FLIGHT = 4;
 constexpr i64 NAT = -0x7fffffffffffffffll - 1;
 
 template <typename To, typename From> DEVICE To bit_cast(From from) {
@@ -100,24 +100,27 @@ struct Reduce {
     char* out;
     i64 level;
     Number* blocks[MOST_LEVELS];  // (block, column) for levels 1, 2, ...
-    i64* coordinates;  // (dimension, group)
+    i64* coordinates;             // (dimension, group)
     i64 dimensions;
     Divider sizes[MOST_UNPACKED];
 
     DEVICE u64 key(i64 row) const {
-        if (entries) return entries[row] >> index_bits;
+        if (entries) return load_once(entries + row) >> index_bits;
         return key_bytes == 4 ? reinterpret_cast<const u32*>(keys)[row] : reinterpret_cast<const u64*>(keys)[row];
     }
 
     DEVICE Number at(int level, i64 block, i64 column) const {
         if (level) return blocks[level - 1][block * columns + column];
-        const i64 row = entries ? u64(entries[block]) & ((1ull << index_bits) - 1) : block;
+        const i64 row = entries ? u64(load_once(entries + block)) & ((1ull << index_bits) - 1) : block;
         Number number;
 #pragma unroll
         for (int part = 0; part < PARTS; part++)
             Given::load(values + row * stride + (column * PARTS + part) * part_stride, number.parts[part]);
         return number;
     }
+
+    // A block that a run begins inside is never read. Above the first level it is computed all the same.
+    DEVICE bool needs(i64 block) const { return level > 1 || !words || words[block] == 0; }
 
     DEVICE Number combine(Number first, Number second) const {
         if (reduction == FIRST || reduction == LAST) return reduction == FIRST ? first : second;
@@ -143,7 +146,7 @@ struct Reduce {
 #endif
     }
 
-    template <int IN_FLIGHT> DEVICE Number fold(Number total, int level, i64 first, int count, i64 column) const {
+    DEVICE Number fold(Number total, int level, i64 first, int count, i64 column) const {
         for (int done = 0; done < count; done += IN_FLIGHT) {
             Number numbers[IN_FLIGHT];
 #pragma unroll
@@ -156,15 +159,34 @@ struct Reduce {
     }
 };
 
-// A block that a run begins inside is never read. Above the first level it is computed all the same.
-KERNEL_OF(512, reduce_blocks, Reduce) {
+KERNEL(reduce_blocks, Reduce) {
     for (i64 i = grid_thread(); i < (p.rows >> 5 * p.level) * p.columns; i += grid_threads()) {
-        const i64 block = p.columns == 1 ? i : i / p.columns, column = i - block * p.columns;
+        const i64 block = i / p.columns, column = i - block * p.columns;
         Number total = {};
-        if (p.level > 1 || !p.words || p.words[block] == 0) {
-            total = p.fold<16 / PARTS>(p.at(p.level - 1, 32 * block, column), p.level - 1, 32 * block + 1, 31, column);
-        }
+        if (p.needs(block))
+            total = p.fold(p.at(p.level - 1, 32 * block, column), p.level - 1, 32 * block + 1, 31, column);
         p.blocks[p.level - 1][i] = total;
+    }
+}
+
+// The same for one column, where a warp reads each block and combines it as a tree.
+KERNEL(reduce_lanes, Reduce) {
+    const i64 blocks = p.rows >> 5 * p.level;
+    for (i64 first = grid_thread() / 32 * IN_FLIGHT; first < blocks; first += grid_threads() / 32 * IN_FLIGHT) {
+        Number totals[IN_FLIGHT] = {};
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (first + i < blocks && p.needs(first + i)) totals[i] = p.at(p.level - 1, 32 * (first + i) + lane(), 0);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            for (int lanes = 1; lanes < 32; lanes *= 2) {
+                Number later;
+                for (int part = 0; part < PARTS; part++)
+                    later.parts[part] = bit_cast<Part>(shuffle_xor(bit_cast<u64>(totals[i].parts[part]), lanes));
+                totals[i] = p.combine(totals[i], later);
+            }
+            if (lane() == 0 && first + i < blocks) p.blocks[p.level - 1][first + i] = totals[i];
+        }
     }
 }
 
@@ -172,15 +194,15 @@ KERNEL_OF(1536, reduce_runs, Reduce) {
     const i64 i = grid_thread();
     if (i >= p.groups * p.columns) return;
     const i64 group = p.columns == 1 ? i : i / p.columns, column = i - group * p.columns;
-    const i64 start = p.starts[group], stop = p.starts[group + 1];
+    const i64 start = load_once(p.starts + group), stop = load_once(p.starts + group + 1);
     u64 key = p.key(start);
     Number total = p.at(0, start, column);
     for (int dimension = column ? 0 : p.dimensions; dimension--;)
         __stcs(p.coordinates + dimension * p.groups + group, i64(p.sizes[dimension].take_digit(key)));
     for (i64 row = start + 1; row < stop;) {
         const int level = (bit_length(u64(least(row & -row, stop - row))) - 1) / 5;
-        const int steps = level ? 1 : least<i64>(stop - row, 32 - row % 32);
-        total = level ? p.combine(total, p.at(level, row >> 5 * level, column)) : p.fold<4>(total, 0, row, steps, column);
+        const int steps = least<i64>((stop - row) >> 5 * level, 32 - (row >> 5 * level) % 32);
+        total = p.fold(total, level, row >> 5 * level, steps, column);
         row += i64(steps) << 5 * level;
     }
 #pragma unroll

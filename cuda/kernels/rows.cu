@@ -45,10 +45,11 @@ struct Rows {
 // The result is the number of columns from the first difference on.
 KERNEL(find_difference, Rows) {
     u64* result = p.report.words + 1;
-    for (i64 row = grid_thread(); row < p.rows; row += grid_threads()) {
-        const i64 stop = p.columns - *static_cast<volatile u64*>(result);
-        const i64 column = p.compare<4>(row, p.index[p.inverse[row]], 0, stop).column;
-        if (column < stop) atomicMax(result, u64(p.columns - column));
+    for (i64 row = grid_thread(); row - lane() < p.rows; row += grid_threads()) {
+        const i64 stop = p.columns - *static_cast<volatile u64*>(result), own = least(row, p.rows - 1);
+        if (__any_sync(ALL_LANES, stop == 0)) break;
+        const i64 column = warp_least<u64>(p.compare<4>(own, p.index[p.inverse[own]], 0, stop).column);
+        if (lane() == 0 && column < stop) atomicMax(result, u64(p.columns - column));
     }
     p.report.finish(2);
 }

@@ -6,7 +6,7 @@
 enum Source : i64 { ITEMS, SORTED_ENTRIES, BITMAP };
 
 struct Runs {
-    Shares shares;  // word 2 of its report is set if keys descend
+    Shares shares;  // word 2 of its report is set if keys descend, and word 3 if a word has no mark
     u32* words;
     i64* last_marks;  // of each share, or -1
     const char* source;
@@ -65,7 +65,7 @@ KERNEL(mark_runs, Runs) {
     const i64 stop = p.shares.stop();
     u64 marks = 0;
     i64 last = -1;
-    bool descended = false, lacks_common = p.uncommon;
+    bool descended = false, has_gap = false, lacks_common = p.uncommon;
     const bool marking = p.changes || p.nans || p.uncommon;
     const int step = marking ? TILE : 32 * 32;
     for (i64 first = p.shares.start(); first < stop; first += step) {
@@ -82,13 +82,14 @@ KERNEL(mark_runs, Runs) {
             lacks_common = !lanes;
         }
         if (valid && marking) *own_word = word;
-        marks += __popc(word);
+        marks += __popc(word), has_gap |= valid && !word;
         if (word) last = first + 32 * lane() + bit_length(word) - 1;
     }
     last = i64(~warp_least(~u64(last + 1))) - 1;
     if (lane() == 0) p.last_marks[p.shares.own()] = last;
     if (__any_sync(ALL_LANES, descended) && lane() == 0) p.shares.report.words[2] = 1;
-    p.shares.finish(marks, 3);
+    if (__any_sync(ALL_LANES, has_gap) && lane() == 0) p.shares.report.words[3] = 1;
+    p.shares.finish(marks, 4);
 }
 
 // Writes the groups that begin at `first` plus each of `marks` offsets.
@@ -102,7 +103,8 @@ DEVICE void write_groups(const Runs& p, i64 first, const u8* offsets, int marks,
 #pragma unroll
         for (int i = 0; i < TOGETHER; i++) {
             const int offset = offsets[least(from + 32 * i, marks - 1)];
-            if (Kind == SORTED_ENTRIES) entries[i] = (reinterpret_cast<const Entry*>(p.source) + first)[offset];
+            if (Kind == SORTED_ENTRIES)
+                entries[i] = p.values || p.index ? (reinterpret_cast<const Entry*>(p.source) + first)[offset] : 0;
             if (Kind == ITEMS) items[i] = p.values ? p.item(first + offset) : 0;
         }
 #pragma unroll

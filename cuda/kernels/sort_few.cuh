@@ -72,7 +72,8 @@ struct Marks {  // a bit for each slot or position
     DEVICE u32 count(int length) {
         const bool holds = 32 * threadIdx.x < length;
         u32 total;
-        const u32 own = block_exclusive_sum<u32>(holds ? __popc(words[threadIdx.x]) : 0, shared<SortSpace>().warp_sums, total);
+        const u32 own =
+            block_exclusive_sum<u32>(holds ? __popc(words[threadIdx.x]) : 0, shared<SortSpace>().warp_sums, total);
         if (holds) before[threadIdx.x] = own;
         return total;
     }
@@ -108,7 +109,9 @@ KERNEL_OF(512, group_few, Few) {
     for (int slot = threadIdx.x; slot < count; slot += THREADS)
         if (runs.has(slot)) starts[runs.number(slot)] = slot;
     __syncthreads();
-    auto number_of = [&](u32 run) { return p.as_met ? firsts.number(packing.position(space.entries[starts[run]])) : run; };
+    auto number_of = [&](u32 run) {
+        return p.as_met ? firsts.number(packing.position(space.entries[starts[run]])) : run;
+    };
 #pragma unroll 4
     for (int slot = threadIdx.x; slot < count; slot += THREADS) {
         if (p.inverse) p.inverse[packing.position(space.entries[slot])] = number_of(runs.number(slot));

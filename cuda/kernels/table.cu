@@ -47,7 +47,9 @@ struct Table {
     // What a slot holds once `key` is in it.
     DEVICE static Key stored(Key key) { return key == TOP_KEY ? key : ~key; }
 
-    DEVICE bool is_met(i64 offset) const { return offset < direct && (slot_counts ? slot_counts[offset] : keys[offset]); }
+    DEVICE bool is_met(i64 offset) const {
+        return offset < direct && (slot_counts ? slot_counts[offset] : keys[offset]);
+    }
     DEVICE void write_group(i64 group, Key key, u32 slot) const {
         if (values) values[group] = order.canonical_item(key);
         if (index) index[group] = ~slot_firsts[slot];
@@ -213,7 +215,8 @@ KERNEL(write_offsets, Table) {
         for (int i = 0; i < IN_FLIGHT; i++) {
             const u32 offset = first + 32 * i + lane(), votes = __ballot_sync(ALL_LANES, met[i]);
             if (met[i])
-                p.write_group(group + __popc(votes & lanes_below()), Key(p.lowest) + (Key(offset) << KEY_PADDING), offset);
+                p.write_group(group + __popc(votes & lanes_below()), Key(p.lowest) + (Key(offset) << KEY_PADDING),
+                              offset);
             group += __popc(votes);
         }
     }

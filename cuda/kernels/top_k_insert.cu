@@ -49,19 +49,24 @@ struct Best {
         for (int i = 0; i < HELD; i++)
             if (i < row.k) row.write(i, entries[i]);
     }
-    DEVICE void write_best_of_warp(const Row& row) {
+    // Lane i gets the i-th best of the warp's entries.
+    DEVICE Entry best_of_warp(int k) {
         Entry result = NO_ENTRY;
-        for (int slot = 0; slot < row.k; slot++) {
+        for (int slot = 0; slot < k; slot++) {
             const Entry next = warp_least(entries[0]);
             if (lane() == slot) result = next;
             if (entries[0] == next) drop_first();
         }
+        return result;
+    }
+    DEVICE void write_best_of_warp(const Row& row) {
+        const Entry result = best_of_warp(row.k);
         if (lane() < row.k) row.write(lane(), result);
     }
 };
 
 // For very short rows, and for very many rows that lie side by side.
-KERNEL_OF(HELD * ENTRY_BYTES <= 8 ? 1536 : RESIDENT_THREADS, top_k_thread, TopK) {
+KERNEL_OF(HELD* ENTRY_BYTES <= 8 ? 1536 : RESIDENT_THREADS, top_k_thread, TopK) {
     for (i64 number = grid_thread(); number < p.rows; number += grid_threads()) {
         const Row row(p, number);
         Best best;
@@ -105,10 +110,35 @@ KERNEL_OF(RESIDENT_THREADS, top_k_lanes, TopK) {
     best.write_best_of_warp(row);
 }
 
+// The same in few rows: a block's threads share a row, or a segment of it whose best are then candidates.
+KERNEL_OF(RESIDENT_THREADS, top_k_segment, TopK) {
+    __shared__ Entry offered[WARPS][HELD];
+    const u32 segment = blockIdx.x % u32(p.blocks_per_row), number = blockIdx.x / u32(p.blocks_per_row);
+    const Row row(p, number);
+    const i64 share = share_of(p.length, p.blocks_per_row, THREADS);
+    Best own, best;
+    own.scan<THREADS>(row, segment * share + threadIdx.x, least<i64>(row.items.length, (segment + 1) * share));
+    const Entry of_warp = own.best_of_warp(p.k);
+    if (lane() < p.k) offered[warp()][lane()] = of_warp;
+    __syncthreads();
+    if (warp()) return;
+    for (int slot = 0; slot < p.k && lane() < WARPS; slot++) best.insert(offered[lane()][slot]);
+    if (p.blocks_per_row == 1) return best.write_best_of_warp(row);
+    const Entry result = best.best_of_warp(p.k);
+    if (lane() < p.k) p.candidates[number * p.candidate_slots + segment * p.k + lane()] = result;
+}
+
 KERNEL_OF(RESIDENT_THREADS, merge_segments, TopK) {
     if (grid_thread() / 32 >= p.rows) return;
+    const Entry* candidates = p.candidates + grid_thread() / 32 * p.candidate_slots;
     Best best;
-    for (int slot = lane(); slot < p.candidate_slots; slot += 32)
-        best.insert(p.candidates[grid_thread() / 32 * p.candidate_slots + slot]);
+    for (int first = lane(); first < p.candidate_slots; first += 32 * Best::IN_FLIGHT) {
+        Entry loaded[Best::IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < Best::IN_FLIGHT; i++)
+            loaded[i] = first + 32 * i < p.candidate_slots ? candidates[first + 32 * i] : NO_ENTRY;
+#pragma unroll
+        for (int i = 0; i < Best::IN_FLIGHT; i++) best.insert(loaded[i]);
+    }
     best.write_best_of_warp(Row(p, grid_thread() / 32));
 }

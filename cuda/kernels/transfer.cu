@@ -6,7 +6,7 @@ constexpr int IN_FLIGHT = 4;
 struct Transfer {
     const char* source;
     char* target;
-    i64 size;
+    i64 size, to_host;
     Report report;  // of one word, once the bytes have arrived
 };
 
@@ -16,7 +16,8 @@ KERNEL(transfer_bytes, Transfer) {
         uint4 held[IN_FLIGHT];
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            if (first + i * step < vectors) held[i] = __ldcg(reinterpret_cast<const uint4*>(p.source) + first + i * step);
+            if (first + i * step < vectors)
+                held[i] = __ldcg(reinterpret_cast<const uint4*>(p.source) + first + i * step);
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
             if (first + i * step < vectors) reinterpret_cast<uint4*>(p.target)[first + i * step] = held[i];
@@ -24,6 +25,8 @@ KERNEL(transfer_bytes, Transfer) {
     for (int byte = 16 * vectors + grid_thread(); byte < p.size; byte += step) p.target[byte] = __ldcg(p.source + byte);
     __syncthreads();
     if (threadIdx.x) return;
-    __threadfence_system();
-    if (p.report.arrives_last()) __threadfence_system(), *p.report.host = 0;
+    if (p.to_host) __threadfence_system();
+    if (!p.report.arrives_last()) return;
+    if (p.to_host && gridDim.x > 1) __threadfence_system();
+    *p.report.host = 0;
 }

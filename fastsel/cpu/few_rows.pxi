@@ -38,7 +38,7 @@ cdef void rank_by_insertion(const Comparing* job, Py_ssize_t _task, rank_t* _wid
         job.ranks[row] = places[leaders[row]]
 
 
-def rank_rows(cnp.ndarray matrix not None, key, _wide, _threads):
+def rank_rows(cnp.ndarray matrix not None, key, _keys, _threads):
     if matrix.shape[0] > MOST_COMPARED_ROWS or matrix.shape[0] * matrix.shape[1] > MOST_COMPARED_ITEMS:
         return None
     cdef cnp.ndarray ranks = new_array(matrix.shape[0], 4)

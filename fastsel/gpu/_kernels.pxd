@@ -30,7 +30,7 @@ cdef class DeviceArray:
     cpdef DeviceArray restride(self, tuple shape, tuple strides, int64_t offset=*)
 
 
-cdef int current_ordinal() noexcept
+cpdef int current_ordinal() noexcept
 cdef tuple as_tuple(const int64_t* numbers, int count, int divisor=*)
 cdef DeviceArray dense_array(Address pointer, int ndim, const int64_t* sizes, cnp.dtype dtype, owner, int ordinal)
 cdef DeviceArray array_of_tensor(const Tensor* tensor, cnp.dtype dtype, owner, int ordinal)

@@ -13,8 +13,7 @@ FEWEST_PAIRED: int
 PIECE_BYTES: int
 LIGHT_PARTS: tuple[int, float]
 PACKED_PARTS: tuple[int, float]
-MOST_COMPARED_ROWS: int
-MOST_COMPARED_WIDE_ROWS: int
+COMPARED_ROWS_PER_KEY: int
 MOST_FAN: int
 SPREAD_LEAVES: int
 FEWEST_WINDOWED: int
@@ -35,6 +34,7 @@ class Card:
 
 class Queue: ...
 
+def current_ordinal() -> int: ...
 def get_card(ordinal: int) -> Card: ...
 def synchronize(stream: int) -> None: ...
 def array_from_dlpack(capsule: Any, ordinal: int) -> DeviceArray: ...

@@ -137,7 +137,7 @@ def column_ranges(Queue queue, DeviceArray matrix, key, _threads):
     )
     assert 8 * (1 + 3 * job.columns) <= REPORT_BYTES
     cdef int64_t column, each = min(
-        ceil_div(job.rows, COLUMN_TILE), ceil_div(8 * queue.card.multiprocessors, job.columns)
+        ceil_div(job.rows, COLUMN_TILE), ceil_div(4 * queue.card.multiprocessors, job.columns)
     )
     cdef const uint64_t* words = 1 + queue.ask(
         variants.columns_module(1), "measure_columns", job.columns * each, &job, 1 + 3 * job.columns

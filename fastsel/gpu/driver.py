@@ -64,7 +64,9 @@ class Device:
         self.multiprocessors: int = self._device.multiprocessor_count
         self.shared_bytes: int = self._device.max_shared_memory_per_block_optin
         # Older drivers cannot capture such launches in a graph.
-        self.overlaps_launches = self._device.compute_capability() >= (9, 0) and pycuda.driver.get_driver_version() >= 12030
+        self.overlaps_launches = (
+            self._device.compute_capability() >= (9, 0) and pycuda.driver.get_driver_version() >= 12030
+        )
 
     @cached_property
     def primary_context(self) -> int:

@@ -28,21 +28,22 @@ cdef Marks mark_if_in_order(Queue queue, DeviceArray keys, const Key* key):
     return None if marks.descended else marks
 
 
-cdef int reduce_runs(Queue queue, Reduce* job, variant, int64_t parts) except -1:
+cdef int reduce_runs(Queue queue, Reduce* job, variant, int64_t parts, bint has_gap) except -1:
     cdef DeviceArray blocks
     cdef list levels = []
     job.level = 1
-    while job.rows - job.groups >= <int64_t>1 << 5 * job.level:  # otherwise no run is long enough for such a block
+    while has_gap and job.rows - job.groups >= <int64_t>1 << 5 * job.level:  # else no run holds such a block
         blocks = queue.allocate(8 * parts * (job.rows >> 5 * job.level))
         levels.append(blocks)
         job.blocks[job.level - 1] = blocks.pointer
-        queue.launch(variant, "reduce_blocks", queue.blocks_for(blocks.size // 8, variant.threads), job)
+        name, threads = ("reduce_lanes", blocks.size) if job.columns == 1 else ("reduce_blocks", blocks.size // 8)
+        queue.launch(variant, name, queue.blocks_for(threads, variant.threads), job)
         job.level += 1
     return queue.launch(variant, "reduce_runs", ceil_div(job.groups * job.columns, variant.threads), job)
 
 
 cdef list find_runs(Queue queue, Reduce* job, DeviceArray keys, const Key* key, const Entries* made):
-    """Returns the memory that the job then reads."""
+    """Returns the memory that the job then reads, the first of which has the marks if there are any."""
     cdef DeviceArray entries, starts
     cdef Few few
     if fits_one_block(queue, job.rows, made):
@@ -77,7 +78,8 @@ def reduce_by_key(
     job.values, job.columns = values.pointer, parts // 2 if how.in_pairs else parts
     job.key_bytes, job.index_bits = key.width, bit_length(job.rows)
     cdef Entries made = entries_in_range(&key, key.shift, cells - 1, job.rows, True)
-    _memory = find_runs(queue, &job, owned_keys.pop(), &key, &made)
+    memory = find_runs(queue, &job, owned_keys.pop(), &key, &made)
+    cdef bint has_gap = not job.words or (<Marks>memory[0]).has_gap
 
     cdef DeviceArray out = queue.empty((job.groups,) + values.shape[1:], how.result_dtype)
     cdef DeviceArray coordinates = queue.empty((len(sizes), job.groups), INT64)
@@ -86,7 +88,7 @@ def reduce_by_key(
         job.sizes[job.dimensions] = divider_by(size)
         job.dimensions += 1
     job.out, job.coordinates = out.pointer, coordinates.pointer if flat is None else flat.pointer
-    reduce_runs(queue, &job, variants.reduce_module(how, made.entry_bytes), parts)
+    reduce_runs(queue, &job, variants.reduce_module(how, made.entry_bytes), parts, has_gap)
     if flat is not None:
         unpack_digits(queue, coordinates, sizes, flat, 0)
     return coordinates, out

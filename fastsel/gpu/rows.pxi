@@ -1,13 +1,13 @@
 # Launches cuda/kernels/rows.cu.
 
-# Up to here, comparing rows takes less time than the launches and waits of packing them into one key, or into several.
-MOST_COMPARED_ROWS, MOST_COMPARED_WIDE_ROWS = 60_000, 400_000
+# Comparing rows takes less time than packing and sorting them up to this many for each key that they fill.
+COMPARED_ROWS_PER_KEY = 30_000
 
 cdef enum:
     MOST_COMPARED_COLUMNS = 256
     MOST_SAMPLED_ROWS = 2048
     MOST_PAIRED_ITEMS = 1 << 24  # if all rows are compared with each other
-    MOST_COMPARED_ITEMS = 1 << 22  # of a matrix that may well fit one key; rows may share all their columns
+    MOST_COMPARED_ROWS = 500_000  # the work grows with their square
     ROW_SHARERS = 4
 
 cdef struct Rows:
@@ -32,15 +32,15 @@ def first_difference(Queue queue, DeviceArray matrix, key, DeviceArray index, De
     cdef Rows job = rows_job(queue, matrix, key)
     job.index, job.inverse = index.pointer, inverse.pointer
     variant = variants.rows_module(matrix.itemsize)
-    cdef int64_t blocks = queue.blocks_for(job.rows, variant.threads)
+    # Few blocks, because an early difference spares the later rows.
+    cdef int64_t blocks = min(ceil_div(job.rows, variant.threads), 4 * queue.card.multiprocessors)
     return job.columns - <int64_t>queue.ask(variant, "find_difference", blocks, &job, 2)[1]
 
 
-def rank_rows(Queue queue, DeviceArray matrix, key, bint wide, _threads):
+def rank_rows(Queue queue, DeviceArray matrix, key, double keys, _threads):
     cdef Rows job = rows_job(queue, matrix, key)
-    if job.columns > MOST_COMPARED_COLUMNS or job.rows > (MOST_COMPARED_WIDE_ROWS if wide else MOST_COMPARED_ROWS):
-        return None
-    if matrix.size > MOST_COMPARED_ITEMS and not wide:
+    keys = keys or min(3.0, 0.7 + 0.1 * job.columns)  # preparing a column costs a tenth of a round
+    if job.columns > MOST_COMPARED_COLUMNS or job.rows > min(keys * <double>COMPARED_ROWS_PER_KEY, MOST_COMPARED_ROWS):
         return None
     cdef DeviceArray ranks = queue.scratch((job.rows,), INT32), memory
     job.ranks, job.samples = ranks.pointer, job.rows

@@ -94,15 +94,15 @@ cdef class Marks:
     cdef object variant
     cdef DeviceArray source, words, share_memory
     cdef int64_t blocks, total
-    cdef bint descended
+    cdef bint descended, has_gap  # the latter: a word without a mark
 
     cdef int begin_count(self, Queue queue) except -1:
-        return queue.request(self.variant, "mark_runs", self.blocks, &self.job, 3)
+        return queue.request(self.variant, "mark_runs", self.blocks, &self.job, 4)
 
     cdef Marks end_count(self, Queue queue):
         """Waits for the device."""
         cdef const uint64_t* report = queue.answer()
-        self.total, self.descended = report[1], report[2] != 0
+        self.total, self.descended, self.has_gap = report[1], report[2] != 0, report[3] != 0
         return self
 
     cdef Marks count(self, Queue queue):

@@ -141,7 +141,8 @@ cdef Groups group_by_hashing(
 
     job.offsets_met, job.groups = report[1], report[2]
     cdef Entries made = whole_keys(key)
-    cdef DeviceArray sorted = sort_items(queue, distinct.restride((job.groups,), None), &made, 0) if job.groups else None
+    distinct = distinct.restride((job.groups,), None)
+    cdef DeviceArray sorted = sort_items(queue, distinct, &made, 0) if job.groups else None
     cdef Groups groups = allocate_groups(queue, wanted, job.offsets_met + job.groups, source.size, source.dtype)
     job.sorted, job.out = address_of(sorted), groups.outputs()
     if job.groups:

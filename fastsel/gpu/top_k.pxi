@@ -28,7 +28,7 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
 
     cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * plan.entry_bytes)
     job.candidates = candidates.pointer
-    if kernel == "top_k_warps":
+    if kernel != "filter_candidates":
         queue.launch(variant, kernel, blocks, job)
         return queue.launch(variant, "merge_segments", ceil_div(32 * job.rows, variant.threads), job)
     cdef DeviceArray states = queue.allocate((ROW_STATE_BYTES + 8) * job.rows)

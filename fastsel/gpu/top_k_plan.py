@@ -26,6 +26,9 @@ _LONGEST_RANKED_ROW = 128  # for any k, by comparing all pairs
 # Insertion by a warp beats a block's barriers while both k and the row are small, if the rows fill the card.
 _MOST_LANES_K = 3
 _LONGEST_LANES_ROW = 8192
+# In few rows it needs no guess, which saves more time than its single loads lose on this many items.
+_MOST_SEGMENT_K, _MOST_SEGMENT_ITEMS = 8, 1 << 25
+_LONGEST_WHOLE_ROW = 40_000  # a block then takes as long as the launch that merges segments
 # A row this short is read a second time from the L1 cache, which beats sampling it.
 _FOLDED_ROW_BYTES = 32 << 10
 # One block reads this much in the time that the grid's two further launches take.
@@ -83,10 +86,10 @@ def _segments_pay(rows: int, n: int, k: int, width: int) -> bool:
     return inserting < 12 and rows * n >= _FEWEST_SEGMENTED_ITEMS * (1 + k // 4)
 
 
-def _plan_warps(rows: int, n: int, k: int, width: int, multiprocessors: int) -> Plan:
-    variant, tiles = register_module("top_k_insert", k, n, width, 512), ceil(rows / 32)
-    segments = max(1, min(2 * multiprocessors // tiles, n // _SHORTEST_SEGMENT))
-    return Plan("top_k_warps", variant, tiles * segments, 0, 0, segments, segments * k, None, _entry_bytes(n, width))
+def _plan_segments(kernel: str, tiles: int, most_segments: int, n: int, k: int, width: int) -> Plan:
+    """Each block takes a segment of a tile of rows."""
+    variant, segments = register_module("top_k_insert", k, n, width, 512), max(1, most_segments)
+    return Plan(kernel, variant, tiles * segments, 0, 0, segments, segments * k, None, _entry_bytes(n, width))
 
 
 def _plan_block(
@@ -159,12 +162,18 @@ def plan_top_k(
     if method == "warps" or (
         inserts and adjacent and (segmented or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n // 2))
     ):
-        return _plan_warps(rows, n, k, width, multiprocessors if segmented or method == "warps" else 0)
+        tiles = ceil(rows / 32)
+        segments = min(2 * multiprocessors // tiles, n // _SHORTEST_SEGMENT) if segmented or method == "warps" else 1
+        return _plan_segments("top_k_warps", tiles, segments, n, k, width)
     if method == "warp" or (free and fits_warp):
         return Plan("top_k_warp", register_module("top_k_warp", n / 32, n, width), ceil(rows / 4))
     by_lanes = k <= _MOST_LANES_K and k * n <= _LONGEST_LANES_ROW and rows >= max(8 * multiprocessors, n // 4)
     if method == "lanes" or (free and by_lanes and not adjacent):
         return Plan("top_k_lanes", register_module("top_k_insert", k, n, width, 256), ceil(rows / 8))
+    by_segments = k <= _MOST_SEGMENT_K and rows <= multiprocessors and rows * n * sqrt(k) <= _MOST_SEGMENT_ITEMS
+    if method == "segments" or (inserts and by_segments and not adjacent):
+        segments = min(2 * multiprocessors // rows, n // 8192) if n > _LONGEST_WHOLE_ROW else 1
+        return _plan_segments("top_k_segment", rows, segments, n, k, width)
 
     limited = method != "sort"
     most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)

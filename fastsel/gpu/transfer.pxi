@@ -12,7 +12,7 @@ PIECE_BYTES = SLOT_BYTES  # tests lower it
 
 cdef struct Transfer:
     Address source, target
-    int64_t size
+    int64_t size, to_host
     Report report
 
 cdef struct Arrival:  # a piece on its way to the host
@@ -21,8 +21,8 @@ cdef struct Arrival:  # a piece on its way to the host
 
 
 cdef cnp.ndarray host_items(void* start, cnp.npy_intp count, int width):
-    kind = cnp.NPY_INT8 if width == 1 else cnp.NPY_INT16 if width == 2 else cnp.NPY_INT32 if width == 4 else cnp.NPY_INT64
-    return cnp.PyArray_SimpleNewFromData(1, &count, kind, start)
+    cdef int[4] kinds = [cnp.NPY_INT8, cnp.NPY_INT16, cnp.NPY_INT32, cnp.NPY_INT64]
+    return cnp.PyArray_SimpleNewFromData(1, &count, kinds[bit_length(width) - 1], start)
 
 
 cdef int copy_on_host(Queue queue, char* target, char* source, int64_t size) except -1:
@@ -48,11 +48,11 @@ cdef char* await_slot(Queue queue) except NULL:
     return mailbox.slots + queue.next_slot * SLOT_BYTES
 
 
-cdef int transfer_slot(Queue queue, Address target, Address source, int64_t size) except -1:
+cdef int transfer_slot(Queue queue, Address target, Address source, int64_t size, bint to_host) except -1:
     cdef uint64_t* transferred = queue.held.pinned.transferred + queue.next_slot
-    cdef Transfer job = Transfer(source, target, size, Report(queue.held.report.words, <Address>transferred))
+    cdef Transfer job = Transfer(source, target, size, to_host, Report(queue.held.report.words, <Address>transferred))
     transferred[0], queue.next_slot = NOT_YET, (queue.next_slot + 1) % SLOTS
-    return queue.launch(variants.TRANSFER, "transfer_bytes", max(1, ceil_div(size, BYTES_PER_BLOCK)), &job)
+    return queue.launch(variants.TRANSFER, "transfer_bytes", ceil_div(size, BYTES_PER_BLOCK), &job)
 
 
 def upload(Queue queue, cnp.ndarray array):
@@ -75,7 +75,7 @@ cdef DeviceArray upload_in_c_order(Queue queue, cnp.ndarray array):
             copy_on_host(queue, slot, array.data + done, size)
         else:
             cpu.kernels.copy_flat(array, done // width, host_items(slot, size // width, width), queue.threads)
-        transfer_slot(queue, uploaded.pointer + done, <Address>slot, size)
+        transfer_slot(queue, uploaded.pointer + done, <Address>slot, size, False)
         done += size
     return uploaded
 
@@ -98,7 +98,7 @@ cdef int begin_download(Queue queue, DeviceArray array, cnp.ndarray result, Arri
         slot, size = drain_slot(queue, arrivals), min(piece, total - done)
         fresh = 0 if done % CLEARED_BYTES else min(total - done, <int64_t>CLEARED_BYTES)
         arrivals[queue.next_slot] = Arrival(result.data + done, size, fresh)
-        transfer_slot(queue, <Address>slot, array.pointer + done, size)
+        transfer_slot(queue, <Address>slot, array.pointer + done, size, True)
         done += size
     return 0
 
@@ -109,7 +109,7 @@ def download(Queue queue, arrays):
     cdef DeviceArray array
     cdef cnp.ndarray result
     cdef list results = [], mapped = []
-    cdef bint moving = False
+    cdef bint moved = False
     memset(arrivals, 0, sizeof(arrivals))
     for array in arrays:
         result = None if array is None else allocate(array.ndim, <const cnp.npy_intp*>array.sizes, array.dtype)
@@ -119,18 +119,15 @@ def download(Queue queue, arrays):
             if array.owner is queue.held:
                 mapped.append((array, result))
             else:
-                moving = True
                 begin_download(queue, array, result, arrivals)
-    if not moving and mapped:  # an empty transfer tells of the end of the work sooner than the driver does
-        await_words(queue.stream, queue.held.pinned.transferred + queue.next_slot, 1)
-        transfer_slot(queue, 0, 0, 0)
     for _ in range(<int>SLOTS):
         if arrivals[queue.next_slot].size:
             drain_slot(queue, arrivals)
+            moved = True
         queue.next_slot = (queue.next_slot + 1) % SLOTS
-    if moving or mapped:
-        await_words(queue.stream, queue.held.pinned.transferred, SLOTS)
-        queue.is_busy = False
+    if mapped and not moved:  # else the last piece has followed all other work
+        synchronize(queue.stream)
+    queue.is_busy &= not (mapped or moved)
     for array, result in mapped:
         memcpy(result.data, <void*>array.pointer, array.size * array.itemsize)
     return results
