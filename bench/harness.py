@@ -16,6 +16,7 @@ Call = Callable[[], Any]
 NEAR_FLOOR = 1.25
 EVERY_CASE_RATIO = 2.0
 OTHER_PEERS = ("faiss", "fastremap", "jax", "numba", "pandas", "polars", "torch")  # than NumPy and SciPy
+_PROBE_BYTES = 400_000_000
 ABSENT_PEERS: set[str] = set()  # treated as not installed
 
 
@@ -108,16 +109,27 @@ def _peak_resident_bytes() -> int:
     return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
-@cache
-def _read_bandwidth() -> float:
+def _rate_of_all_cores(work: Callable[[Any], Any], make: Callable[[], Any]) -> float:
+    """Bytes a second, where each thread works on a share of the array."""
     from concurrent.futures import ThreadPoolExecutor
 
     from fastsel.cpu._machine import default_threads
 
-    data = np.ones(400_000_000, np.uint8)
-    shares = np.array_split(data, default_threads())
-    with ThreadPoolExecutor(len(shares)) as pool:
-        return data.nbytes / CpuClock(0.3).time(lambda: list(pool.map(np.max, shares)))
+    with ThreadPoolExecutor(default_threads()) as pool:
+        seconds = CpuClock(0.3).time(lambda: list(pool.map(work, np.array_split(make(), default_threads()))))
+    return _PROBE_BYTES / seconds
+
+
+@cache
+def _read_bandwidth() -> float:
+    data = np.ones(_PROBE_BYTES, np.uint8)
+    return _rate_of_all_cores(np.max, lambda: data)
+
+
+@cache
+def fill_bandwidth() -> float:
+    """Of a fresh array, whose pages the system must first clear."""
+    return _rate_of_all_cores(lambda share: share.fill(1), lambda: np.empty(_PROBE_BYTES // 8, np.int64))
 
 
 class GpuClock(CpuClock):

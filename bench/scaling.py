@@ -1,4 +1,7 @@
-"""Times the large CPU cases on 1, 2, 4, ... threads. Run `python -m bench.scaling`."""
+"""Times the large CPU cases on 1, 2, 4, ... threads. Run `python -m bench.scaling`.
+
+The floors are the time that all threads take to read the input, and to fill fresh results too.
+"""
 
 import importlib
 
@@ -13,7 +16,9 @@ from .harness import CpuClock
 def main() -> None:
     harness.ABSENT_PEERS.update(harness.OTHER_PEERS)
     counts, clock = [1 << power for power in range(default_threads().bit_length())], CpuClock(0.05)
-    print(f"{'ms on this many threads':<52}" + "".join(f"{count:>8}" for count in counts) + "  speed-up   floor")
+    print(
+        f"{'ms on this many threads':<52}" + "".join(f"{count:>8}" for count in counts) + "  speed-up    read  + fill"
+    )
     for family in ("top_k", "unique", "sparse"):
         for case in importlib.import_module(f"bench.{family}_cpu").SUITES["targets"]:
             contest = case.prepare()
@@ -24,7 +29,10 @@ def main() -> None:
                 with threadpoolctl.threadpool_limits(count, "openmp"):
                     times.append(clock.time(contest.ours))
             row = "".join(f"{1e3 * seconds:8.3g}" for seconds in times)
-            print(f"{case.name:<52}{row}{times[0] / times[-1]:10.1f}{1e3 * clock.floor(contest):8.2g}", flush=True)
+            results, read = contest.ours(), clock.floor(contest)
+            written = sum(part.nbytes for part in (results if isinstance(results, tuple) else [results]))
+            floors = f"{1e3 * read:8.2g}{1e3 * (read + written / harness.fill_bandwidth()):8.2g}"
+            print(f"{case.name:<52}{row}{times[0] / times[-1]:10.1f}{floors}", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,9 @@ from typing import Any
 def top_k(
     a: Any, k: int, axis: Any, where: Any, order: int, ordered: bool, method: str, device: Any, threads: int
 ) -> Any: ...
+def segment_top_k(
+    values: Any, offsets: Any, k: int, order: int, ordered: bool, device: Any, threads: int
+) -> tuple[Any, Any, Any] | None: ...
 def unique(
     ar: Any, flags: tuple[bool, ...], axis: Any, consecutive: bool, ordered: bool, device: Any, threads: int
 ) -> Any: ...

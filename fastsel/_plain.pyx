@@ -195,6 +195,22 @@ def top_k(a, given_k, axis, where, int order, ordered, method, device, threads):
         call.close()
 
 
+def segment_top_k(values, offsets, k, int order, ordered, device, threads):
+    cdef Call call = open_call(values, device, threads)
+    if call is None:
+        return None
+    cdef Seen seen, given
+    try:
+        source, bounds = call.view(values, &seen), call.view(offsets, &given)
+        element = element_of(source, &seen)
+        if element is None or seen.ndim != 1 or not holds(bounds, &given, 1, b"iu"):
+            return None
+        found = call.backend.segment_top_k(source, bounds, min(k, seen.size), element[order], ordered, threads)
+        return call.give(found) if type(found) is tuple else None
+    finally:
+        call.close()
+
+
 cdef tuple group_few_rows(Call call, matrix, const Seen* seen, key, int wanted, threads):
     if (ranks := call.backend.rank_rows(matrix, key, 0, threads)) is None:
         return None

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from . import _plain
 from ._arguments import as_axis, as_integer, as_threads
 from ._groups import Steps
 from ._host import NUMPY
@@ -61,6 +62,8 @@ def segment_top_k(
     k, order, threads = as_integer(k, "k"), key_number(mode, nan), as_threads(threads)
     if k < 0:
         raise ValueError(f"k must not be negative, but is {k}")
+    if plain := _plain.segment_top_k(values, offsets, k, order, sorted, device, threads):
+        return SegmentTopKResult(*plain)
     site = open_site(values, device, threads)
     try:
         array, bounds = site.view(values, "values"), view_integers(site, offsets, "offsets")

@@ -12,6 +12,7 @@ cdef enum:
     WORDS_PER_DESCENT = 80  # mending one bin by itself costs as much as those rounds on this many words
     MOST_INSERTED = 8
     MOST_IN_NETWORK = 128  # NumPy sorts this many without a branch
+    COARSER_BITS = 2  # uneven bins are redrawn from this power of two fewer bins and words
     UNEVEN_BIN = 8  # other keys in the average word's bin
 
 ctypedef fused count_t:
@@ -119,6 +120,27 @@ cdef inline void bound_group(const uint16_t* starts, const uint16_t* bins, int s
         bounds[i] = bounds_of(starts, bins[i])
 
 
+cdef inline void redraw_bins(
+    const word_t* words, Py_ssize_t count, word_t least, int shift, uint16_t* bins, uint16_t* starts, Py_ssize_t size,
+    uint32_t* bounds,
+) noexcept nogil:
+    """Joins the even bins into `size` coarser ones, and estimates from a sample where those start."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        bins[i] >>= COARSER_BITS
+    memset(starts, 0, size * sizeof(uint16_t))
+    for i in range(count // (GROUP << COARSER_BITS)):
+        count_group(bins + i * (GROUP << COARSER_BITS), GROUP, starts)
+    for i in range(size):
+        starts[i] <<= COARSER_BITS
+    counts_to_starts(starts, size)
+    for i in range(count // GROUP):
+        bound_group(starts, bins + i * GROUP, GROUP, bounds + i * GROUP)
+    bound_group(starts, bins + (count & -GROUP), count % GROUP, bounds + (count & -GROUP))
+    for i in range(count):
+        bins[i] = redrawn_bin(words[i], least, shift, bounds[i])
+
+
 cdef inline void transpose_pairs(word_t* words, Py_ssize_t count) noexcept nogil:
     """Orders words 2i and 2i + 1, of at least a vector."""
     cdef Py_ssize_t i = 0, lanes = VEC_BYTES // sizeof(word_t)
@@ -196,13 +218,10 @@ cdef void sort_in_bins(
         if numpy_sort_wins(count, sizeof(word_t), True):
             sort_by_numpy(words, count, out)
             return
-        count_bins(space.bins, count, cursors, bins)
-        even_starts, cursors, bins = <uint16_t*>cursors, cursors + bins, round_up(count, GROUP)
-        for i in range(count // GROUP):
-            bound_group(even_starts, space.bins + i * GROUP, GROUP, <uint32_t*>out + i * GROUP)
-        bound_group(even_starts, space.bins + (count & -GROUP), count % GROUP, <uint32_t*>out + (count & -GROUP))
-        for i in range(count):
-            space.bins[i] = redrawn_bin(words[i], least, shift, (<uint32_t*>out)[i])
+        shift += COARSER_BITS
+        bins = round_up(rank_offset(greatest, least, shift) + 2, GROUP)
+        redraw_bins(words, count, least, shift, space.bins, <uint16_t*>cursors, bins, <uint32_t*>out)
+        even_starts, cursors, bins = <uint16_t*>cursors, cursors + bins, round_up(count + 1, GROUP)
     count_bins(space.bins, count, cursors, bins)
     for i in range(count // GROUP):
         move_group(words + i * GROUP, space.bins + i * GROUP, GROUP, cursors, out)

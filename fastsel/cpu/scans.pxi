@@ -80,6 +80,10 @@ cdef inline Py_ssize_t count_at_most(const rank_t* padded, Py_ssize_t count, ran
     cdef Py_ssize_t part, lane, i = 0, above = 0, lanes = VEC_BYTES // width
     cdef vec sums = vec_splat(0, width)
     cdef rank_t[VEC_BYTES] lane_sums
+    if lanes == 2:  # such vectors may have no comparison of their own
+        for i in range(count):
+            above += padded[i] > limit
+        return count - above
     while count - i >= WORD:  # lanes count as far as they can, which is faster than counting bits
         for _ in range(min((count - i) // WORD, top_rank(min(width, 4)) // (WORD // lanes))):
             for part in range(WORD // lanes):
@@ -114,6 +118,12 @@ cdef inline void snap_to_ranks(const rank_t* padded, Py_ssize_t count, rank_t* l
     cdef vec floor = vec_splat(low[0], width), ceiling = vec_splat(high[0], width)
     cdef vec least = ceiling, greatest = floor, ranks
     cdef Py_ssize_t i = 0
+    cdef uint64_t start = low[0], stop = high[0], above_low = stop - start, below_high = stop - start
+    if VEC_BYTES // width == 2:
+        for i in range(count):  # ranks outside wrap round to greater distances
+            above_low, below_high = min(above_low, padded[i] - start), min(below_high, stop - padded[i])
+        low[0], high[0] = <rank_t>(start + above_low), <rank_t>(stop - below_high)
+        return
     while i < count:
         ranks = vec_load(padded + i)
         least = vec_min(least, vec_where_greater(floor, ranks, ceiling, ranks, width), width)

@@ -14,6 +14,7 @@ cdef enum:
     # Sparser than these, cells fall out of cache sooner than a hash table does.
     COUNTED_CELLS_PER_VALUE = 24
     BITS_PER_VALUE = 256
+    SMALL_BITMAP = 1 << 17  # bytes, with its marks
     FEWEST_BITS = 1 << 17  # fewer cells stay in cache, and in a bitmap their updates would wait for each other
     MOST_HASHED = 1 << 21  # values in one share's table
     BYTES_PER_HASHED = 96  # a value's slots, and its part in the merge
@@ -32,6 +33,7 @@ cdef inline Regime dense_regime(
     cdef double most_counted = max(SMALL_RANGE, COUNTED_CELLS_PER_VALUE * distinct) if needs_counts else FEWEST_BITS
     if 4 * cells <= budget and cells <= most_counted:
         return COUNTING
+    budget = max(budget, min(8.0 * shares.total, <double>SMALL_BITMAP))  # a short sort takes as much
     if not needs_counts and cells / 4 <= budget and cells <= BITS_PER_VALUE * distinct:
         return BITMAP
     return ANY_REGIME
