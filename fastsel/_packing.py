@@ -8,8 +8,9 @@ import numpy as np
 from ._groups import INVERSE, VALUES, Steps, ascending_key
 from ._keys import INT32, INT64, Key
 
-MOST_CELLS = 1 << 63
+MOST_CELLS = 1 << 63  # of a key that can be unpacked again
 _ALL_BITS = (1 << 64) - 1
+_UINT64 = np.dtype(np.uint64)
 
 
 class Digit(NamedTuple):
@@ -39,10 +40,10 @@ def counting_digit(column: Any, radix: int) -> Digit:
     return Digit(column, key, key.shift, span, radix)
 
 
-def take_digits(pending: deque[Digit]) -> tuple[list[Digit], int]:
+def take_digits(pending: deque[Digit], most_cells: int = MOST_CELLS) -> tuple[list[Digit], int]:
     """Removes as many as fit one key, splitting the last if need be. Also returns their number of cells."""
     taken, cells = [], 1
-    while pending and (room := MOST_CELLS // cells) > 1:
+    while pending and (room := min(most_cells // cells, _ALL_BITS)) > 1:
         digit = pending.popleft()
         if digit.radix > room:
             digit, rest = digit.split((digit.radix - 1).bit_length() - room.bit_length() + 1)
@@ -53,7 +54,7 @@ def take_digits(pending: deque[Digit]) -> tuple[list[Digit], int]:
 
 
 def key_dtype(cells: int) -> "np.dtype[Any]":
-    return INT32 if cells <= 1 << 31 else INT64
+    return INT32 if cells <= 1 << 31 else INT64 if cells <= MOST_CELLS else _UINT64
 
 
 def pack(steps: Steps, digits: list[Digit], cells: int, count: int) -> Any:

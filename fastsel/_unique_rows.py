@@ -51,9 +51,11 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
     rows, columns = matrix.shape
     pending, measured = deque(digits), len(digits)
     while True:
-        taken, cells = take_digits(pending)
-        groups = steps.unique(pack(steps, taken, cells, rows), wanted & ~VALUES | INDEX | INVERSE, cells)
-        if groups.index.size == rows:
+        taken, cells = take_digits(pending, 1 << 64)
+        last = not pending and measured == columns
+        needed = wanted & ~VALUES | INDEX | (0 if last else INVERSE)
+        groups = steps.unique(pack(steps, taken, cells, rows), needed, cells if cells <= MOST_CELLS else 0)
+        if last or groups.index.size == rows:
             return groups
         # What is pending is one digit, or the rest of one, for each of the last measured columns.
         column = _first_difference(steps, matrix, groups, measured - len(pending))
@@ -66,7 +68,7 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
             measured = column + len(pending)
         # Where many rows still tie, they are likely to need all their keys.
         if 1.1 * groups.index.size < rows:
-            keys = sum(digit.radix.bit_length() for digit in pending) / (63 - groups.index.size.bit_length())
+            keys = sum(digit.radix.bit_length() for digit in pending) / (64 - groups.index.size.bit_length())
             if compared := _compare(steps, matrix, wanted, keys):
                 return compared
         pending.appendleft(counting_digit(groups.inverse, groups.index.size))

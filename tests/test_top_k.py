@@ -146,6 +146,14 @@ def test_rows_that_mostly_tie(backend, dtype):
         check(backend, a, k, mode=mode, nan=nan, where=where, sorted=seed % 7 > 0, only=["auto"])
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i8"])
+@pytest.mark.parametrize(("n", "k"), [(8, 8), (17, 16), (33, 1), (70, 7), (130, 3), (600, 2)])
+def test_many_short_rows(backend, dtype, n, k):
+    a = sample("special", dtype, (2051, n))
+    check(backend, a, k, only=["auto"])
+    check(backend, a[:, ::-1], k, where=sample("random", bool, a.shape), mode="smallest", only=["auto"])
+
+
 def test_leftover_slots_come_last_when_unsorted(backend):
     a, where = sample("random", "f4", (4, 900)), np.arange(900) % 100 == 0
     indices = backend.top_k(a, 12, where=where, sorted=False).indices

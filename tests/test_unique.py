@@ -224,6 +224,14 @@ def test_rows_ranked_among_a_sample(gpu, dtype):
         check(Backend("cuda"), sample(distribution, dtype, shape), SOME_FLAGS[2:], axis=0)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8"])
+@pytest.mark.parametrize("spare_columns", [0, 1])
+def test_rows_that_fill_64_bits(backend, dtype, spare_columns):
+    limits, columns = np.iinfo(dtype), 8 // np.dtype(dtype).itemsize + spare_columns
+    pool = np.array([limits.min, limits.min + 1, limits.max - 1, limits.max], dtype)
+    check(backend, np.random.default_rng(0).choice(pool, (3000, columns)), axis=0)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f2"])
 def test_counting_a_whole_narrow_dtype(gpu, dtype):
     for distribution in ("bits", "special"):

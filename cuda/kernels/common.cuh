@@ -107,6 +107,19 @@ struct Divider {  // see fastsel/divider.pxi
     }
 };
 
+struct Starts {  // of runs, in 32 bits where those will do
+    void* data;
+    i64 wide;
+
+    DEVICE void set(i64 run, i64 start) const {
+        if (wide) static_cast<i64*>(data)[run] = start;
+        else static_cast<u32*>(data)[run] = start;
+    }
+    DEVICE i64 operator[](i64 run) const {
+        return wide ? load_once(static_cast<i64*>(data) + run) : load_once(static_cast<u32*>(data) + run);
+    }
+};
+
 // The same pseudo-random position below `count` for the same seed.
 DEVICE i64 random_below(u64 seed, i64 count) { return __umul64hi(mix_bits(seed + 1), count); }
 

@@ -41,7 +41,7 @@ DEVICE u16 narrow_to_half(double value, int fraction_bits) {
 // The kind is NumPy's i, u, f or m, or g for bfloat16.
 template <char kind, int width> struct NumberType {
     template <typename T> DEVICE static T read(const char* at) { return *reinterpret_cast<const T*>(at); }
-    template <typename T> DEVICE static void write(char* at, T value) { *reinterpret_cast<T*>(at) = value; }
+    template <typename T> DEVICE static void write(char* at, T value) { __stcs(reinterpret_cast<T*>(at), value); }
 
     DEVICE static void load(const char* at, i64& number) {
         const u64 bits = width == 8   ? read<u64>(at)
@@ -95,7 +95,7 @@ struct Reduce {
     const char* keys;      // then
     i64 key_bytes, index_bits, rows, columns, stride, part_stride;
     const u32* words;  // the marks of the runs; may be null
-    const i64* starts;
+    Starts starts;
     i64 groups;
     char* out;
     i64 level;
@@ -194,7 +194,7 @@ KERNEL_OF(1536, reduce_runs, Reduce) {
     const i64 i = grid_thread();
     if (i >= p.groups * p.columns) return;
     const i64 group = p.columns == 1 ? i : i / p.columns, column = i - group * p.columns;
-    const i64 start = load_once(p.starts + group), stop = load_once(p.starts + group + 1);
+    const i64 start = p.starts[group], stop = p.starts[group + 1];
     u64 key = p.key(start);
     Number total = p.at(0, start, column);
     for (int dimension = column ? 0 : p.dimensions; dimension--;)

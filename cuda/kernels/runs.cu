@@ -19,7 +19,8 @@ struct Runs {
     i64 pair_shift;               // if not zero, `inverse[slot]` gets `position << pair_shift | group` instead
     // Outputs; any may be null.
     Item* values;
-    i64 *index, *inverse, *counts, *starts;
+    i64 *index, *inverse, *counts;
+    Starts starts;
     u64* word_groups;  // each word of a bitmap, below the number of groups before it
     // If not null, an inverse is made of these: one for each mark, and one for all unmarked items.
     const i64* marked_groups;
@@ -117,7 +118,7 @@ DEVICE void write_groups(const Runs& p, i64 first, const u8* offsets, int marks,
                                                    : (Key(at) << KEY_PADDING) + Key(p.packing.base);
             if (p.values) (p.values + group)[mark] = Kind == ITEMS && p.own_bits ? items[i] : order.canonical_item(key);
             if (p.index) (p.index + group)[mark] = Kind == SORTED_ENTRIES ? p.packing.position(entries[i]) : at;
-            if (p.starts) (p.starts + group)[mark] = at;
+            if (p.starts.data) p.starts.set(group + mark, at);
             if (p.counts && at) (p.counts + group - 1)[mark] = mark ? offsets[mark] - offsets[mark - 1] : at - previous;
         }
     }
@@ -188,7 +189,7 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
         __syncwarp();
     }
     if (ends && lane() == 0 && p.counts) p.counts[group - 1] = length - previous;
-    if (ends && lane() == 0 && p.starts) p.starts[group] = length;
+    if (ends && lane() == 0 && p.starts.data) p.starts.set(group, length);
 }
 
 KERNEL(expand_runs, Runs) {

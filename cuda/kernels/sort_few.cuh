@@ -61,7 +61,8 @@ struct Few {
     Report report;  // of the number of groups
     // Outputs with room for a group for each item; any may be null.
     Item* values;
-    i64 *index, *inverse, *counts, *starts;
+    i64 *index, *inverse, *counts;
+    u32* starts;
     i64 as_met;  // the groups are numbered in order of first appearance
 };
 

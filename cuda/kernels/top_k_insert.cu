@@ -24,24 +24,24 @@ struct Best {
 #pragma unroll
         for (int i = 0; i < HELD; i++) entries[i] = i + 1 < HELD ? entries[i + 1] : NO_ENTRY;
     }
-    // Inserts every `Step`-th item from `first` to `stop`.
-    template <int Step> DEVICE void scan(const Row& row, Index first, Index stop) {
+    // Inserts every `step`-th item from `first` to `stop`.
+    DEVICE void scan(const Row& row, Index first, Index stop, int step) {
         Item items[IN_FLIGHT];
-        const Index untested = row.p.mask ? 0 : stop - (IN_FLIGHT - 1) * Step;
-        for (const char* at = row.items.data + first * row.items.stride; first < untested; first += IN_FLIGHT * Step) {
+        const Index untested = row.p.mask ? 0 : stop - (IN_FLIGHT - 1) * step;
+        for (const char* at = row.items.data + first * row.items.stride; first < untested; first += IN_FLIGHT * step) {
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++, at += Step * row.items.stride)
+            for (int i = 0; i < IN_FLIGHT; i++, at += step * row.items.stride)
                 items[i] = *reinterpret_cast<const Item*>(at);
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++) insert(row.entry(row.p.order.key(items[i]), first + i * Step));
+            for (int i = 0; i < IN_FLIGHT; i++) insert(row.entry(row.p.order.key(items[i]), first + i * step));
         }
-        for (; first < stop; first += IN_FLIGHT * Step) {
+        for (; first < stop; first += IN_FLIGHT * step) {
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++) items[i] = row.items[least(first + i * Step, stop - 1)];
+            for (int i = 0; i < IN_FLIGHT; i++) items[i] = row.items[least(first + i * step, stop - 1)];
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; i++)
-                if (first + i * Step < stop && row.competes(first + i * Step))
-                    insert(row.entry(row.p.order.key(items[i]), first + i * Step));
+                if (first + i * step < stop && row.competes(first + i * step))
+                    insert(row.entry(row.p.order.key(items[i]), first + i * step));
         }
     }
     DEVICE void write(const Row& row) const {
@@ -49,18 +49,19 @@ struct Best {
         for (int i = 0; i < HELD; i++)
             if (i < row.k) row.write(i, entries[i]);
     }
-    // Lane i gets the i-th best of the warp's entries.
-    DEVICE Entry best_of_warp(int k) {
+    // Removes the best `k` <= `lanes` entries of each group of that many lanes. Its lane i gets the i-th.
+    DEVICE Entry take_best(int k, int lanes = 32) {
         Entry result = NO_ENTRY;
         for (int slot = 0; slot < k; slot++) {
-            const Entry next = warp_least(entries[0]);
-            if (lane() == slot) result = next;
+            Entry next = entries[0];
+            for (int apart = 1; apart < lanes; apart *= 2) next = least(next, shuffle_xor(next, apart));
+            if ((lane() & (lanes - 1)) == slot) result = next;
             if (entries[0] == next) drop_first();
         }
         return result;
     }
     DEVICE void write_best_of_warp(const Row& row) {
-        const Entry result = best_of_warp(row.k);
+        const Entry result = take_best(row.k);
         if (lane() < row.k) row.write(lane(), result);
     }
 };
@@ -70,7 +71,7 @@ KERNEL_OF(HELD* ENTRY_BYTES <= 8 ? 1536 : RESIDENT_THREADS, top_k_thread, TopK) 
     for (i64 number = grid_thread(); number < p.rows; number += grid_threads()) {
         const Row row(p, number);
         Best best;
-        if (p.length > Best::IN_FLIGHT / 2) best.scan<1>(row, 0, row.items.length);
+        if (p.length > Best::IN_FLIGHT / 2) best.scan(row, 0, row.items.length, 1);
         else
             for (int i = 0; i < row.items.length; i++) best.insert(row.entry_at(i));
         best.write(row);
@@ -86,7 +87,7 @@ KERNEL_OF(RESIDENT_THREADS, top_k_warps, TopK) {
     const Row row(p, least(number, p.rows - 1));
     const i64 share = share_of(p.length, p.blocks_per_row, WARPS);
     Best best;
-    best.scan<WARPS>(row, segment * share + warp(), least<i64>(row.items.length, (segment + 1) * share));
+    best.scan(row, segment * share + warp(), least<i64>(row.items.length, (segment + 1) * share), WARPS);
     for (int slot = 0; slot < p.k; slot++) {
         offered[warp()][lane()] = best.entries[0];
         __syncthreads();
@@ -101,13 +102,17 @@ KERNEL_OF(RESIDENT_THREADS, top_k_warps, TopK) {
     }
 }
 
-// For the least k, in many rows that are too long for a warp's registers: its lanes share the items.
+// For many longer rows: a few lanes share the items of each.
 KERNEL_OF(RESIDENT_THREADS, top_k_lanes, TopK) {
-    if (grid_thread() / 32 >= p.rows) return;
-    const Row row(p, grid_thread() / 32);
+    const int lanes = 1 << p.lane_bits, own = threadIdx.x & (lanes - 1);
+    const i64 number = grid_thread() >> p.lane_bits;
+    const Row row(p, least(number, p.rows - 1));
     Best best;
-    best.scan<32>(row, lane(), row.items.length);
-    best.write_best_of_warp(row);
+    best.scan(row, own, number < p.rows ? row.items.length : 0, lanes);
+    for (int first = 0; first < p.k; first += lanes) {
+        const Entry result = best.take_best(least<int>(lanes, p.k - first), lanes);
+        if (number < p.rows && first + own < row.k) row.write(first + own, result);
+    }
 }
 
 // The same in few rows: a block's threads share a row, or a segment of it whose best are then candidates.
@@ -117,14 +122,14 @@ KERNEL_OF(RESIDENT_THREADS, top_k_segment, TopK) {
     const Row row(p, number);
     const i64 share = share_of(p.length, p.blocks_per_row, THREADS);
     Best own, best;
-    own.scan<THREADS>(row, segment * share + threadIdx.x, least<i64>(row.items.length, (segment + 1) * share));
-    const Entry of_warp = own.best_of_warp(p.k);
+    own.scan(row, segment * share + threadIdx.x, least<i64>(row.items.length, (segment + 1) * share), THREADS);
+    const Entry of_warp = own.take_best(p.k);
     if (lane() < p.k) offered[warp()][lane()] = of_warp;
     __syncthreads();
     if (warp()) return;
     for (int slot = 0; slot < p.k && lane() < WARPS; slot++) best.insert(offered[lane()][slot]);
     if (p.blocks_per_row == 1) return best.write_best_of_warp(row);
-    const Entry result = best.best_of_warp(p.k);
+    const Entry result = best.take_best(p.k);
     if (lane() < p.k) p.candidates[number * p.candidate_slots + segment * p.k + lane()] = result;
 }
 

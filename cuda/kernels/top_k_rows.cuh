@@ -32,6 +32,7 @@ struct TopK {
     // No rounds: over the whole row. Rank zero: no limit.
     i64 sample_rounds, sample_rank;
     i64 blocks_per_row, candidate_slots;
+    i64 lane_bits;  // a power of two of lanes share a row
 };
 
 struct Row {

@@ -93,7 +93,7 @@ cdef inline Py_ssize_t append_digit(
                 outside |= offset | (span - offset)
             else:
                 largest = max(largest, <uint32_t>offset)
-            keys[i] = (0 if first else keys[i] * <uint32_t>radix) + <word_t>offset
+            keys[i] = <word_t>((0 if first else <uint64_t>keys[i] * <uint32_t>radix) + offset)
     if outside >> 63 or largest > span:
         for i in range(count):
             if code_distance(codes[i], least) > span:

@@ -10,6 +10,7 @@ from .modules import Module
 FEWEST_CHECKED: int
 FEWEST_LOOKED_BYTES: int
 FEWEST_PAIRED: int
+FEWEST_WIDE_STARTS: int
 PIECE_BYTES: int
 LIGHT_PARTS: tuple[int, float]
 PACKED_PARTS: tuple[int, float]

@@ -7,11 +7,13 @@ cdef enum:
 
 # Sorting fewer keys takes little longer than waiting to hear whether they are in order.
 FEWEST_CHECKED = 1 << 18
+FEWEST_WIDE_STARTS = 1 << 32
 
 cdef struct Reduce:
     Address values, entries, keys
     int64_t key_bytes, index_bits, rows, columns, stride, part_stride
-    Address words, starts
+    Address words
+    Starts starts
     int64_t groups
     Address out
     int64_t level
@@ -47,9 +49,9 @@ cdef list find_runs(Queue queue, Reduce* job, DeviceArray keys, const Key* key, 
     cdef DeviceArray entries, starts
     cdef Few few
     if fits_one_block(queue, job.rows, made):
-        entries, starts = queue.allocate(job.rows * made.entry_bytes), queue.allocate(8 * (job.rows + 1))
-        job.entries, job.starts = entries.pointer, starts.pointer
-        few = Few(item_sort_job(keys, made), Report(0, 0), Outputs(0, 0, 0, 0), job.starts, False)
+        entries, starts = queue.allocate(job.rows * made.entry_bytes), queue.allocate(4 * (job.rows + 1))
+        job.entries, job.starts = entries.pointer, Starts(starts.pointer, False)
+        few = Few(item_sort_job(keys, made), Report(0, 0), Outputs(0, 0, 0, 0), starts.pointer, False)
         few.sort.target = job.entries
         job.groups = count_few(queue, &few, made)
         return [entries, starts]
@@ -57,8 +59,10 @@ cdef list find_runs(Queue queue, Reduce* job, DeviceArray keys, const Key* key, 
     if marks is None:
         marks = sort_and_mark(queue, keys, made)
         job.entries = marks.source.pointer
-    starts = queue.allocate(8 * ((job.rows if job.entries else marks.total) + 1))
-    job.keys, job.words, job.starts, marks.job.starts = keys.pointer, marks.job.words, starts.pointer, starts.pointer
+    cdef bint wide = job.rows >= FEWEST_WIDE_STARTS
+    starts = queue.allocate((8 if wide else 4) * ((job.rows if job.entries else marks.total) + 1))
+    job.keys, job.words = keys.pointer, marks.job.words
+    job.starts = marks.job.starts = Starts(starts.pointer, wide)
     if job.entries:
         marks.count_and_expand(queue, 0, keys.dtype)
     else:

@@ -23,6 +23,10 @@ cdef struct Shares:
 cdef struct Outputs:
     Address values, index, inverse, counts
 
+cdef struct Starts:
+    Address data
+    int64_t wide
+
 cdef struct Runs:
     Shares shares
     Address words, last_marks, source
@@ -32,7 +36,8 @@ cdef struct Runs:
     uint64_t common
     int64_t own_bits, pair_shift
     Outputs out
-    Address starts, word_groups, marked_groups, common_group
+    Starts starts
+    Address word_groups, marked_groups, common_group
     int64_t groups, unmarked
 
 cdef struct Few:

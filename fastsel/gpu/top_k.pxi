@@ -11,7 +11,7 @@ cdef struct TopK:
     Strides source_strides, mask_strides, value_strides, index_strides
     int64_t rows, inner, length, k, index_bits, index_bytes
     Order order
-    int64_t sample_rounds, sample_rank, blocks_per_row, candidate_slots
+    int64_t sample_rounds, sample_rank, blocks_per_row, candidate_slots, lane_bits
 
 
 cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str method, int64_t shortest) except -1:
@@ -21,12 +21,13 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
         job.rows, job.length, job.k, key.width, adjacent, method, queue.card.multiprocessors, queue.card.shared_bytes,
         shortest,
     )
-    kernel, variant, blocks, job.sample_rounds, job.sample_rank, job.blocks_per_row, job.candidate_slots = plan[:7]
+    (kernel, variant, blocks, job.sample_rounds, job.sample_rank, job.blocks_per_row, job.candidate_slots, finisher,
+     entry_bytes, job.lane_bits) = <tuple>plan
     job.order, job.index_bits = order_of(key), bit_length(job.length)
     if kernel != "filter_candidates" and job.blocks_per_row == 1:
         return queue.launch(variant, kernel, blocks, job)
 
-    cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * plan.entry_bytes)
+    cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * entry_bytes)
     job.candidates = candidates.pointer
     if kernel != "filter_candidates":
         queue.launch(variant, kernel, blocks, job)
@@ -35,11 +36,11 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
     job.states, job.candidate_counts = states.pointer, states.pointer + ROW_STATE_BYTES * job.rows
     queue.launch(variant, "guess_limit", job.rows, job)
     queue.launch(variant, kernel, blocks, job)
-    if plan.finisher:
-        return queue.launch(plan.finisher, "top_k_of_candidates", job.rows, job)
+    if finisher:
+        return queue.launch(finisher, "top_k_of_candidates", job.rows, job)
     cdef Sort sorting = sort_job(job.rows, job.candidate_slots)
     sorting.lengths, sorting.skip, sorting.keep = job.candidate_counts, 0 if ordered else job.k - 1, job.k
-    sort_rows(queue, sorting, candidates.pointer, plan.entry_bytes, 4)
+    sort_rows(queue, sorting, candidates.pointer, entry_bytes, 4)
     blocks = job.rows * ceil_div(queue.blocks_for(job.rows * job.k, 4 * variant.threads), job.rows)
     return queue.launch(variant, "write_candidates", blocks, job)
 

@@ -1,7 +1,7 @@
 """From a layout and k to a GPU algorithm and its launch shape."""
 
 from functools import lru_cache
-from math import ceil, sqrt
+from math import ceil, log2, sqrt
 from typing import NamedTuple
 
 from .modules import Module, module
@@ -23,11 +23,10 @@ _SHORTEST_SEGMENT = 256
 _LONGEST_WARP_ROW = 512
 _MOST_WARP_K = 16
 _LONGEST_RANKED_ROW = 128  # for any k, by comparing all pairs
-# Insertion by a warp beats a block's barriers while both k and the row are small, if the rows fill the card.
-_MOST_LANES_K = 3
+# Beyond this, even the least k gains more from a block's wide loads than it loses at its barriers.
 _LONGEST_LANES_ROW = 8192
-# In few rows it needs no guess, which saves more time than its single loads lose on this many items.
-_MOST_SEGMENT_K, _MOST_SEGMENT_ITEMS = 8, 1 << 25
+# In few rows it needs no guess. That repays its single loads, and its steps up to about this many.
+_MOST_SEGMENT_K, _MOST_SEGMENT_STEPS = 4, 40_000_000
 _LONGEST_WHOLE_ROW = 40_000  # a block then takes as long as the launch that merges segments
 # A row this short is read a second time from the L1 cache, which beats sampling it.
 _FOLDED_ROW_BYTES = 32 << 10
@@ -50,6 +49,7 @@ class Plan(NamedTuple):
     candidate_slots: int = 0
     finisher: Module | None = None  # for the grid's candidates; without one they are sorted
     entry_bytes: int = 8
+    lane_bits: int = 0
 
 
 def _power_of_two(at_least: float) -> int:
@@ -84,6 +84,39 @@ def _segments_pay(rows: int, n: int, k: int, width: int) -> bool:
     """For few adjacent rows: picoseconds an item on an H100, against a block for each row."""
     inserting = (1.2 + 0.55 * _power_of_two(k)) * (2.4 if width == 8 else 1) * 32 * ceil(rows / 32) / rows
     return inserting < 12 and rows * n >= _FEWEST_SEGMENTED_ITEMS * (1 + k // 4)
+
+
+def _long_segments_pay(rows: int, n: int, k: int, width: int, multiprocessors: int) -> bool:
+    if k == 1 and width >= 4:  # as fast as memory
+        return rows <= 2 * multiprocessors
+    few_steps = rows * n * k * (2.5 if width == 8 else 1) <= _MOST_SEGMENT_STEPS
+    return (
+        few_steps and k <= _MOST_SEGMENT_K and rows <= multiprocessors // 4 and (k == 1 or n > 2 * _LONGEST_WHOLE_ROW)
+    )
+
+
+def _plan_threads(rows: int, n: int, k: int, width: int, multiprocessors: int) -> Plan:
+    # A block with little to do ends sooner than the next can start.
+    blocks = min(ceil(rows / 256), max(16 * multiprocessors, rows * n // 4096))
+    return Plan("top_k_thread", register_module("top_k_insert", k, n, width, 256), blocks)
+
+
+def _lanes_pay(n: int, k: int, width: int, fits_warp: bool) -> bool:
+    """For many rows: picoseconds an item on an H100, against a warp or a block for each row."""
+    inserting = 1.4 + 1.6 * _power_of_two(k) if width == 8 else 1.1 + 0.5 * _power_of_two(k)
+    selecting = (
+        (1.5 + 390 / n) * (1.7 if width == 8 else 1) if fits_warp else (1.6 + 3500 / n) * (2.2 if width == 8 else 1)
+    )
+    return n < _SHORTEST_WARP_ROW or (inserting < selecting and n <= _LONGEST_LANES_ROW)
+
+
+def _plan_lanes(rows: int, n: int, k: int, width: int, multiprocessors: int) -> Plan:
+    """More lanes for each row read it in wider pieces and fill the card sooner, but take longer to merge."""
+    lanes = max(sqrt(n * width / (24 + 8 * k)), min(512 * multiprocessors / rows, n / 8), 2 if k >= 8 > width else 1)
+    lane_bits, variant = min(5, round(log2(lanes))), register_module("top_k_insert", k, n, width, 256)
+    if not lane_bits:
+        return _plan_threads(rows, n, k, width, multiprocessors)
+    return Plan("top_k_lanes", variant, ceil((rows << lane_bits) / variant.threads), lane_bits=lane_bits)
 
 
 def _plan_segments(kernel: str, tiles: int, most_segments: int, n: int, k: int, width: int) -> Plan:
@@ -153,11 +186,9 @@ def plan_top_k(
     inserts &= n <= _LONGEST_INSERTED_ROW
     fits_warp = n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)
     inserts &= not (fits_warp and rows <= _MOST_IDLING_ROWS and n * k > _MOST_IDLING_STEPS)
-    by_thread = n < _SHORTEST_WARP_ROW or (adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64))
+    by_thread = adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64)
     if method == "thread" or (inserts and by_thread):
-        # A block with little to do ends sooner than the next can start.
-        blocks = min(ceil(rows / 256), max(16 * multiprocessors, rows * n // 4096))
-        return Plan("top_k_thread", register_module("top_k_insert", k, n, width, 256), blocks)
+        return _plan_threads(rows, n, k, width, multiprocessors)
     segmented = _segments_pay(rows, n, k, width)
     if method == "warps" or (
         inserts and adjacent and (segmented or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n // 2))
@@ -165,13 +196,12 @@ def plan_top_k(
         tiles = ceil(rows / 32)
         segments = min(2 * multiprocessors // tiles, n // _SHORTEST_SEGMENT) if segmented or method == "warps" else 1
         return _plan_segments("top_k_warps", tiles, segments, n, k, width)
+    fills_card = n < _SHORTEST_WARP_ROW or rows >= max(8 * multiprocessors, n // 4)
+    if method == "lanes" or (inserts and fills_card and not adjacent and _lanes_pay(n, k, width, fits_warp)):
+        return _plan_lanes(rows, n, k, width, multiprocessors)
     if method == "warp" or (free and fits_warp):
         return Plan("top_k_warp", register_module("top_k_warp", n / 32, n, width), ceil(rows / 4))
-    by_lanes = k <= _MOST_LANES_K and k * n <= _LONGEST_LANES_ROW and rows >= max(8 * multiprocessors, n // 4)
-    if method == "lanes" or (free and by_lanes and not adjacent):
-        return Plan("top_k_lanes", register_module("top_k_insert", k, n, width, 256), ceil(rows / 8))
-    by_segments = k <= _MOST_SEGMENT_K and rows <= multiprocessors and rows * n * sqrt(k) <= _MOST_SEGMENT_ITEMS
-    if method == "segments" or (inserts and by_segments and not adjacent):
+    if method == "segments" or (inserts and not adjacent and _long_segments_pay(rows, n, k, width, multiprocessors)):
         segments = min(2 * multiprocessors // rows, n // 8192) if n > _LONGEST_WHOLE_ROW else 1
         return _plan_segments("top_k_segment", rows, segments, n, k, width)
 

@@ -64,6 +64,14 @@ cdef int counter_shift_for(const uint64_t* draws, int count, int64_t n, double d
     return min(5, max(2, bit_length(bit_length(<uint64_t>(repeats + 6 * sqrt(repeats))) - 1)))
 
 
+cdef bint lie_sparsely(const uint64_t* draws, int count, int shift, int most_parts) noexcept:
+    """True only if no cover exists. It takes far less time than the search for one."""
+    cdef int64_t windows = -4 * MOST_GAPS
+    for i in range(count - 1):
+        windows += min(4, <int64_t>((draws[i + 1] - draws[i]) >> shift))
+    return windows > most_parts
+
+
 cdef bint plan_windows(Cover* cover, const uint64_t* draws, int count, int most_shift, int most_parts) noexcept:
     """The narrowest windows that leave hardly a gap, or else the widest. False if those do not pay."""
     cdef int i, bridge = WIDEST_BRIDGE
@@ -117,6 +125,8 @@ cdef Groups group_by_windows(
     cdef int most_shift = bits_shift - (counter_shift_for(draws, count, n, distinct) if wanted & COUNTS else 0)
     if not forced:
         most_shift = min(most_shift, bit_length(CELLS_PER_ITEM * n // most_parts) - 1)
+        if most_shift < LEAST_WINDOW_SHIFT or lie_sparsely(draws, count, most_shift, most_parts):
+            return None
     cdef Cover cover
     if not plan_windows(&cover, draws, count, most_shift, most_parts) and not forced:
         return None
