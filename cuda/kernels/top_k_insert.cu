@@ -44,6 +44,14 @@ struct Best {
                     insert(row.entry(row.p.order.key(items[i]), first + i * step));
         }
     }
+    template <int Most> DEVICE void scan_few(const Row& row) {
+        Item items[Most];
+#pragma unroll
+        for (int i = 0; i < Most; i++) items[i] = i < row.items.length ? row.items[i] : 0;
+#pragma unroll
+        for (int i = 0; i < Most && i < row.items.length; i++)
+            if (row.competes(i)) insert(row.entry(row.p.order.key(items[i]), i));
+    }
     DEVICE void write(const Row& row) const {
 #pragma unroll
         for (int i = 0; i < HELD; i++)
@@ -71,9 +79,8 @@ KERNEL_OF(HELD* ENTRY_BYTES <= 8 ? 1536 : RESIDENT_THREADS, top_k_thread, TopK) 
     for (i64 number = grid_thread(); number < p.rows; number += grid_threads()) {
         const Row row(p, number);
         Best best;
-        if (p.length > Best::IN_FLIGHT / 2) best.scan(row, 0, row.items.length, 1);
-        else
-            for (int i = 0; i < row.items.length; i++) best.insert(row.entry_at(i));
+        if (p.length > 4) best.scan(row, 0, row.items.length, 1);
+        else best.scan_few<4>(row);
         best.write(row);
     }
 }

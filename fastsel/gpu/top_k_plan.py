@@ -185,7 +185,8 @@ def plan_top_k(
     inserts = free and k <= _MOST_THREAD_K // (2 if width == 8 and n > _LONGEST_WARP_ROW else 1)
     inserts &= n <= _LONGEST_INSERTED_ROW
     fits_warp = n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)
-    inserts &= not (fits_warp and rows <= _MOST_IDLING_ROWS and n * k > _MOST_IDLING_STEPS)
+    idling_rows = _MOST_IDLING_ROWS * (min(8, max(1, n * k // 64)) if adjacent and n <= 64 else 1)
+    inserts &= not (fits_warp and rows <= idling_rows and n * k > _MOST_IDLING_STEPS)
     by_thread = adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64)
     if method == "thread" or (inserts and by_thread):
         return _plan_threads(rows, n, k, width, multiprocessors)
