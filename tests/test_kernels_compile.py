@@ -23,6 +23,7 @@ def each_variant(shared_limit):
         yield variants.runs_module(width, entry_bytes)
         yield variants.table_module(width, shared_limit)
         yield variants.windows_module(width, shared_limit)
+    yield top_k_plan.plan_top_k(9, 2048, 5, 4, False, "auto", 132, shared_limit, 512).module  # ragged
     for dtype, reduction, entry_bytes in [("i1", "sum", 8), ("f2", "mean", 16), ("c8", "prod", 8), ("f8", "min", 8)]:
         yield variants.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)
     yield from (variants.columns_module(1), variants.columns_module(16), variants.SEGMENTS, variants.TRANSFER)

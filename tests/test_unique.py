@@ -107,6 +107,7 @@ def test_narrow_dtypes_of_middling_length(backend, dtype):
 
 def test_leaves_that_outgrow_shared_memory(gpu, monkeypatch):
     monkeypatch.setattr("fastsel.gpu._kernels.LIGHT_PARTS", (8, 2.5))
+    monkeypatch.setattr("fastsel.gpu._kernels.SPREAD_LEAVES", 2)
     monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_BYTES", 1)
     for name, a in [*uneven_inputs(45_000), ("distinct", np.random.default_rng(0).standard_normal(45_000))]:
         check(Backend("cuda"), a, SOME_FLAGS[:1] if name == "distinct" else SOME_FLAGS)

@@ -18,6 +18,7 @@ def check(name: str, *arguments: Any, method: str | None = None, **options: Any)
 
 _top_k.METHODS += ("lanes", "warps", "grid")
 _kernels.FEWEST_PAIRED, _kernels.FEWEST_SLICED, _kernels.MOST_FAN = 1, 1, 5
+_kernels.SPREAD_LEAVES = 2
 rng = np.random.default_rng(0)
 for dtype in ("f4", "i8"):
     a = (1e3 * rng.standard_normal((3, 30_001))).astype(dtype)
@@ -31,6 +32,7 @@ for dtype in ("f4", "i8"):
     check("top_k", a[:, 1:].reshape(300, -1), 5, axis=0)
     check("top_k", a.T, 3, axis=0, method="warps")
     check("top_k", a, 40, method="grid")
+    check("top_k", a.astype("i2"), 30_000)
     check("top_k", a.T, 9, axis=None)
     check("segment_top_k", a[0], [0, 3, 3, 90, 700, 30_001], 5)
     for _groups.REGIME in ("in order", "counting", "bitmap", "hashing", "sorting", "common"):
@@ -48,7 +50,7 @@ for dtype in ("f4", "i8"):
     usual, _kernels.LIGHT_PARTS = _kernels.LIGHT_PARTS, (8, 2.0)  # leaves then outgrow shared memory
     check("unique", a[0], False, False, True)
     _kernels.LIGHT_PARTS = usual
-    for _kernels.COMPARED_ROWS_PER_KEY in (0, 30_000):
+    for _kernels.COMPARED_ROWS_PER_KEY in (0, 100_000):
         check("unique", np.tile(a[:, :9999] * 1e9, 2), True, axis=1)
     check("unique", tied[0, :3000], True, True, True, sorted=False)
     check("unflatten_indices", np.arange(3000), (60, 50))

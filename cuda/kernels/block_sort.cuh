@@ -24,21 +24,8 @@ struct SortSpace {
     u32 warp_sums[WARPS];
 };
 
-// Any count, in shared or global memory. All comparisons point one way, so no padding is needed.
 template <typename Count> __device__ __noinline__ void bitonic_sort(Entry* entries, Count count) {
-    for (Count half = 1; half < count; half *= 2) {
-        for (Count distance = half; distance; distance /= 2) {
-            for (Count pair = threadIdx.x;; pair += THREADS) {
-                const Count low = 2 * pair - (pair & (distance - 1));
-                if (low >= count) break;
-                const Count high = distance == half ? low ^ (2 * half - 1) : low + distance;
-                if (high >= count) continue;
-                const Entry a = entries[low], b = entries[high];
-                if (b < a) entries[low] = b, entries[high] = a;
-            }
-            __syncthreads();
-        }
-    }
+    bitonic_sort_by(entries, count, [](Entry a, Entry b) { return a < b; });
 }
 
 // For count <= THREADS entries that are in `space.entries` since before the last barrier. Ends with a barrier.

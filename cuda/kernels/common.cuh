@@ -182,6 +182,24 @@ template <typename T> DEVICE void block_extremes(T& low, T& high, T (*warp_extre
     high = ~warp_least(warp_extremes[lane() % WARPS][1]);
 }
 
+// A block sorts any count, in shared or global memory. All comparisons point one way, so no padding is needed.
+template <typename T, typename Count, typename Below>
+DEVICE void bitonic_sort_by(T* entries, Count count, Below below) {
+    for (Count half = 1; half < count; half *= 2) {
+        for (Count distance = half; distance; distance /= 2) {
+            for (Count pair = threadIdx.x;; pair += THREADS) {
+                const Count low = 2 * pair - (pair & (distance - 1));
+                if (low >= count) break;
+                const Count high = distance == half ? low ^ (2 * half - 1) : low + distance;
+                if (high >= count) continue;
+                const T a = entries[low], b = entries[high];
+                if (below(b, a)) entries[low] = b, entries[high] = a;
+            }
+            __syncthreads();
+        }
+    }
+}
+
 // True in the one block that calls this last, which then sees what the others wrote before.
 DEVICE bool is_last_block(u64* arrivals, i64 blocks) {
     __threadfence();

@@ -1,10 +1,11 @@
 // Rows of a matrix, compared item by item: where those of a group first differ, and their ranks.
 //
-// A sample of the rows is ranked pair by pair. Every row then finds its bucket among those splitters, and is ranked
-// within it. Bucket 2i lies below splitter i, and bucket 2i + 1 holds the rows that equal it.
+// A sample of the rows is ranked pair by pair. Every row then finds its bucket among those splitters, and a block
+// sorts each bucket. Bucket 2i lies below splitter i, and bucket 2i + 1 holds the rows that equal it.
 #include "keys.cuh"
 
-constexpr int SHARERS = 4;  // threads that rank one row within its bucket
+constexpr int IN_FLIGHT = 4;
+constexpr int MOST_STAGED = 4096;  // rows of a bucket whose numbers are sorted in shared memory
 
 struct Difference {
     i64 column;
@@ -23,21 +24,21 @@ struct Rows {
     DEVICE Item item(i64 row, i64 column) const {
         return *reinterpret_cast<const Item*>(source + row * stride + column * column_stride);
     }
-    // The first column from `column` to `stop` in which two rows differ, or `stop`.
-    template <int Together> DEVICE Difference compare(i64 row, i64 other, i64 column, i64 stop) const {
-        for (; column < stop && row != other; column += Together) {
-            Item own[Together], others[Together];
+    // The first column from `column` on in which two rows differ. If none does before `stop`, that is returned.
+    DEVICE Difference compare(i64 row, i64 other, int column = 0) const { return compare(row, other, column, columns); }
+    DEVICE Difference compare(i64 row, i64 other, i64 column, i64 stop) const {
+        for (; column < stop && row != other; column += IN_FLIGHT) {
+            Item own[IN_FLIGHT], others[IN_FLIGHT];
 #pragma unroll
-            for (int i = 0; i < Together; i++)
-                own[i] = item(row, least(column + i, stop - 1)), others[i] = item(other, least(column + i, stop - 1));
+            for (int i = 0; i < IN_FLIGHT; i++)
+                if (column + i < stop) own[i] = item(row, column + i), others[i] = item(other, column + i);
 #pragma unroll
-            for (int i = 0; i < Together; i++)
-                if (own[i] != others[i] && order.key(own[i]) != order.key(others[i]))
+            for (int i = 0; i < IN_FLIGHT; i++)
+                if (column + i < stop && own[i] != others[i] && order.key(own[i]) != order.key(others[i]))
                     return {column + i, order.key(own[i]) < order.key(others[i])};
         }
         return {stop, false};
     }
-    DEVICE Difference compare(i64 row, i64 other) const { return compare<4>(row, other, 0, columns); }
     // The bound matters only if the input has changed, so that two draws took one place.
     DEVICE u32 splitter(u32 number) const { return least<u32>(splitters[number], rows - 1); }
 };
@@ -48,7 +49,7 @@ KERNEL(find_difference, Rows) {
     for (i64 row = grid_thread(); row - lane() < p.rows; row += grid_threads()) {
         const i64 stop = p.columns - *static_cast<volatile u64*>(result), own = least(row, p.rows - 1);
         if (__any_sync(ALL_LANES, stop == 0)) break;
-        const i64 column = warp_least<u64>(p.compare<4>(own, p.index[p.inverse[own]], 0, stop).column);
+        const i64 column = warp_least<u64>(p.compare(own, p.index[p.inverse[own]], 0, stop).column);
         if (lane() == 0 && column < stop) atomicMax(result, u64(p.columns - column));
     }
     p.report.finish(2);
@@ -105,15 +106,22 @@ KERNEL(list_buckets, Rows) {
 }
 
 KERNEL(rank_in_buckets, Rows) {
-    const u32 slot = grid_thread() / SHARERS, listed = p.starts[2 * p.samples + 1];
-    const u32 row = p.members[least(slot, listed - 1)], bucket = p.buckets[row], start = p.starts[bucket];
-    const bool inner = bucket > 0 && bucket < 2 * p.samples, ranked = slot < listed && bucket % 2 == 0;
+    __shared__ u32 staged[MOST_STAGED];
+    const u32 number = blockIdx.x, start = p.starts[2 * number], size = p.starts[2 * number + 1] - start;
+    if (size < 2) return;
     // The rows of a bucket share the columns that its two splitters do.
-    const i64 shared = ranked && inner ? p.compare(p.splitter(bucket / 2 - 1), p.splitter(bucket / 2)).column : 0;
-    const u32 stop = ranked ? p.starts[bucket + 1] : 0;
-    u32 lower = 0;
-    for (u32 other = start + threadIdx.x % SHARERS; other < stop; other += SHARERS)
-        lower += p.compare<2>(p.members[other], row, shared, p.columns).below;
-    for (int lanes = 1; lanes < SHARERS; lanes *= 2) lower += shuffle_xor(lower, lanes);
-    if (ranked && threadIdx.x % SHARERS == 0) p.ranks[row] = start + lower;
+    const i64 shared = number && number < p.samples ? p.compare(p.splitter(number - 1), p.splitter(number)).column : 0;
+    const auto below = [&](u32 row, u32 other) { return p.compare(row, other, shared).below; };
+    u32* members = size <= MOST_STAGED ? staged : p.members + start;
+    for (u32 slot = threadIdx.x; slot < size; slot += THREADS) members[slot] = p.members[start + slot];
+    __syncthreads();
+    bitonic_sort_by(members, size, below);
+    for (u32 slot = threadIdx.x; slot < size; slot += THREADS) {
+        u32 first = 0, above = slot;  // of the rows that equal this one; most have none before them
+        for (u32 middle = slot - 1; first < above; middle = (first + above) / 2) {
+            if (below(members[middle], members[slot])) first = middle + 1;
+            else above = middle;
+        }
+        p.ranks[members[slot]] = start + first;
+    }
 }

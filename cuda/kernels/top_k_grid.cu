@@ -89,6 +89,24 @@ KERNEL(filter_candidates, TopK) {
     if (threadIdx.x == 0) atomicMin(&p.candidate_counts[number], u64(p.candidate_slots));
 }
 
+// In place of the two kernels above, where there is neither a limit nor a mask.
+KERNEL(list_all_items, TopK) {
+    const i64 number = blockIdx.x % u32(p.rows), step = p.blocks_per_row * THREADS;
+    const Row row(p, number);
+    if (blockIdx.x == number && threadIdx.x == 0) p.candidate_counts[number] = row.items.length;
+    for (i64 first = i64(blockIdx.x / u32(p.rows)) * THREADS + threadIdx.x; first < row.items.length;
+         first += 4 * step) {
+        Item items[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++) items[i] = row.items[least<i64>(first + i * step, row.items.length - 1)];
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            if (first + i * step < row.items.length)
+                p.candidates[number * p.candidate_slots + first + i * step] =
+                    row.entry(p.order.key(items[i]), first + i * step);
+    }
+}
+
 // For candidates that have been sorted.
 KERNEL(write_candidates, TopK) {
     const i64 number = blockIdx.x % u32(p.rows), count = p.candidate_counts[number];

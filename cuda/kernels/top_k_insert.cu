@@ -125,7 +125,7 @@ KERNEL_OF(RESIDENT_THREADS, top_k_lanes, TopK) {
 // The same in few rows: a block's threads share a row, or a segment of it whose best are then candidates.
 KERNEL_OF(RESIDENT_THREADS, top_k_segment, TopK) {
     __shared__ Entry offered[WARPS][HELD];
-    const u32 segment = blockIdx.x % u32(p.blocks_per_row), number = blockIdx.x / u32(p.blocks_per_row);
+    const u32 number = blockIdx.x % u32(p.rows), segment = blockIdx.x / u32(p.rows);  // rows may share cache lines
     const Row row(p, number);
     const i64 share = share_of(p.length, p.blocks_per_row, THREADS);
     Best own, best;

@@ -20,7 +20,7 @@ struct RowState {  // of a row that several blocks share
 struct TopK {
     const char *source, *mask;  // the mask may be null
     char *values, *indices;
-    const i64 *listed, *offsets, *result_offsets;  // null, unless the rows are ragged
+    const i64 *listed, *offsets, *result_offsets;  // only if the rows are RAGGED
     Entry* candidates;                             // (row, candidate_slots)
     u64* candidate_counts;
     RowState* states;
@@ -43,12 +43,12 @@ struct Row {
 
     DEVICE Row(const TopK& p, i64 row)
         : p(p),
-          outer(p.inner == p.rows ? 0 : row / p.inner),
-          inner(p.listed ? p.offsets[p.listed[row]] : row - outer * p.inner),
-          result_inner(p.listed ? p.result_offsets[p.listed[row]] : inner),
-          k(p.listed ? p.result_offsets[p.listed[row] + 1] - result_inner : p.k),
+          outer(RAGGED || p.inner == p.rows ? 0 : row / p.inner),
+          inner(RAGGED ? p.offsets[p.listed[row]] : row - outer * p.inner),
+          result_inner(RAGGED ? p.result_offsets[p.listed[row]] : inner),
+          k(RAGGED ? p.result_offsets[p.listed[row] + 1] - result_inner : p.k),
           items(p.source + offset(p.source_strides, inner), p.source_strides.along,
-                p.listed ? p.offsets[p.listed[row] + 1] - inner : p.length) {}
+                RAGGED ? p.offsets[p.listed[row] + 1] - inner : p.length) {}
 
     DEVICE i64 offset(const Strides& strides, i64 number) const {
         return outer * strides.outer + number * strides.inner;
@@ -74,7 +74,7 @@ struct Row {
         *reinterpret_cast<Item*>(p.values + offset(p.value_strides, result_inner) + slot * p.value_strides.along) =
             value;
         char* index_at = p.indices + offset(p.index_strides, result_inner) + slot * p.index_strides.along;
-        if (p.index_bytes == 8) *reinterpret_cast<i64*>(index_at) = index + (p.listed ? inner : 0);
+        if (p.index_bytes == 8) *reinterpret_cast<i64*>(index_at) = index + (RAGGED ? inner : 0);
         else *reinterpret_cast<int*>(index_at) = int(index);
     }
 };

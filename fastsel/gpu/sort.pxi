@@ -112,8 +112,10 @@ cdef int sort_rows(Queue queue, Sort job, Address entries, int entry_bytes, int 
         job.oversampling, fill = FULL_PARTS
     if tiles / fill > most_fan:
         job.oversampling, fill = PACKED_PARTS
-    cdef double spread = min(<double>SPREAD_LEAVES / job.rows, <double>job.stride / variant.threads, most_fan)
-    cdef list fans = plan_fans(<int64_t>max(2, spread, ceil(tiles / fill)), most_fan)
+    cdef double spread = min(<double>SPREAD_LEAVES / job.rows, <double>job.stride / variant.threads)
+    if job.oversampling == LIGHT_PARTS[0]:  # a few more parts make a leaf that outgrows its block far rarer
+        spread = max(spread, 1.2 * tiles / fill)
+    cdef list fans = plan_fans(<int64_t>max(2, min(spread, most_fan), ceil(tiles / fill)), most_fan)
     job.parts = math.prod(fans)
     cdef DeviceArray sample = sort_sample(queue, job, variant, capacity, entry_bytes, width)
     cdef DeviceArray spare = queue.allocate(job.rows * job.stride * entry_bytes), leaves

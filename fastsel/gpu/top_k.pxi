@@ -34,8 +34,11 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
         return queue.launch(variant, "merge_segments", ceil_div(32 * job.rows, variant.threads), job)
     cdef DeviceArray states = queue.allocate((ROW_STATE_BYTES + 8) * job.rows)
     job.states, job.candidate_counts = states.pointer, states.pointer + ROW_STATE_BYTES * job.rows
-    queue.launch(variant, "guess_limit", job.rows, job)
-    queue.launch(variant, kernel, blocks, job)
+    if job.sample_rank or job.mask or job.candidate_slots < job.length:
+        queue.launch(variant, "guess_limit", job.rows, job)
+        queue.launch(variant, kernel, blocks, job)
+    else:
+        queue.launch(variant, "list_all_items", blocks, job, 0)
     if finisher:
         return queue.launch(finisher, "top_k_of_candidates", job.rows, job)
     cdef Sort sorting = sort_job(job.rows, job.candidate_slots)

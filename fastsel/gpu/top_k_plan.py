@@ -5,12 +5,13 @@ from math import ceil, log2, sqrt
 from typing import NamedTuple
 
 from .modules import Module, module
-from .variants import SLOTS, entry_bytes_for, sort_space_bytes
+from .variants import SLOTS, sort_space_bytes
 
 # Insertion costs a thread k steps an item, and the entries must fit its registers.
 _MOST_THREAD_K = 16
 _LONGEST_INSERTED_ROW = 1 << 31  # its entries have 32 bits for an index
 _SHORTEST_WARP_ROW = 33
+_LONGEST_THREAD_ROW = 64  # of adjacent rows, however few
 # So few rows leave the card idle, and a warp ends each sooner than a thread that takes more steps than these.
 _MOST_IDLING_ROWS, _MOST_IDLING_STEPS = 2048, 24
 # With fewer adjacent rows than these, one thread for each leaves the card idle, and so do sixteen.
@@ -56,20 +57,34 @@ def _power_of_two(at_least: float) -> int:
     return 1 << (ceil(at_least) - 1).bit_length()
 
 
-def _entry_bytes(n: int, width: int) -> int:
-    return entry_bytes_for(8 * width + n.bit_length())
+class _Call(NamedTuple):
+    rows: int
+    n: int
+    k: int
+    width: int
+    adjacent: bool
+    multiprocessors: int
+    shortest: int
 
+    def entry_bytes(self, index_bits: int = 0) -> int:
+        bits = 8 * self.width + (index_bits or self.n.bit_length())
+        return 4 if bits <= 32 else 8 if bits <= 64 else 16
 
-def _row_constants(n: int, width: int) -> dict[str, int]:
-    return {"ITEM_BYTES": width, "ENTRY_BYTES": _entry_bytes(n, width), "LONG_ROWS": int(n >= 1 << 30)}
+    def module(self, source: str, threads: int, shared_bytes: int, entry_bytes: int, **constants: int) -> Module:
+        return module(
+            source, threads, shared_bytes, ITEM_BYTES=self.width, ENTRY_BYTES=entry_bytes,
+            LONG_ROWS=int(self.n >= 1 << 30), RAGGED=int(self.shortest < self.n), **constants,
+        )  # fmt: skip
 
+    def register_module(self, source: str, held: float, threads: int) -> Module:
+        return self.module(source, threads, 0, self.entry_bytes(32), HELD=_power_of_two(held))
 
-def register_module(source: str, held: float, n: int, width: int, threads: int = 128) -> Module:
-    return module(source, threads, HELD=_power_of_two(held), **_row_constants(n, width))
+    def filter_module(self, source: str, threads: int) -> Module:
+        return self.module(source, threads, sort_space_bytes(threads, self.entry_bytes()), self.entry_bytes())
 
-
-def filter_module(source: str, threads: int, n: int, width: int) -> Module:
-    return module(source, threads, sort_space_bytes(threads, _entry_bytes(n, width)), **_row_constants(n, width))
+    @property
+    def fits_warp(self) -> bool:
+        return self.n <= (_LONGEST_WARP_ROW if self.k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)
 
 
 def _sample_rank(share: float, sigmas: float, threads: int, draws_each: int) -> int:
@@ -80,85 +95,154 @@ def _sample_rank(share: float, sigmas: float, threads: int, draws_each: int) -> 
     return ceil(threads * (1 - (1 - drawn / draws) ** draws_each)) if drawn <= min(1.2 * threads, 0.9 * draws) else 0
 
 
-def _segments_pay(rows: int, n: int, k: int, width: int) -> bool:
+def _insertion_for_adjacent_rows(call: _Call) -> str | None:
+    rows, n, k, width = call[:4]
+    if n <= _LONGEST_THREAD_ROW:
+        return "thread"
+    # More than half as many 64-bit entries cost more to insert than the transposed reads save.
+    if width == 8 and 2 * k > _MOST_THREAD_K and (n > _LONGEST_WARP_ROW or rows < _FEWEST_THREAD_ROWS):
+        return None
+    if rows >= _FEWEST_THREAD_ROWS:
+        return "thread"
+    if _adjacent_segments_pay(call) or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n * (1 + k // 4) // 2):
+        return "warps"
+    return "segments" if rows * width <= 32 and _long_segments_pay(call) else None  # a sector holds them all
+
+
+def _adjacent_segments_pay(call: _Call) -> bool:
     """For few adjacent rows: picoseconds an item on an H100, against a block for each row."""
+    rows, n, k, width = call[:4]
     inserting = (1.2 + 0.55 * _power_of_two(k)) * (2.4 if width == 8 else 1) * 32 * ceil(rows / 32) / rows
     return inserting < 12 and rows * n >= _FEWEST_SEGMENTED_ITEMS * (1 + k // 4)
 
 
-def _long_segments_pay(rows: int, n: int, k: int, width: int, multiprocessors: int) -> bool:
-    if k == 1 and width >= 4:  # as fast as memory
-        return rows <= 2 * multiprocessors
-    few_steps = rows * n * k * (2.5 if width == 8 else 1) <= _MOST_SEGMENT_STEPS
-    return (
-        few_steps and k <= _MOST_SEGMENT_K and rows <= multiprocessors // 4 and (k == 1 or n > 2 * _LONGEST_WHOLE_ROW)
-    )
-
-
-def _plan_threads(rows: int, n: int, k: int, width: int, multiprocessors: int) -> Plan:
-    # A block with little to do ends sooner than the next can start.
-    blocks = min(ceil(rows / 256), max(16 * multiprocessors, rows * n // 4096))
-    return Plan("top_k_thread", register_module("top_k_insert", k, n, width, 256), blocks)
-
-
-def _lanes_pay(n: int, k: int, width: int, fits_warp: bool) -> bool:
+def _lanes_pay(call: _Call) -> bool:
     """For many rows: picoseconds an item on an H100, against a warp or a block for each row."""
+    rows, n, k, width = call[:4]
+    if n < _SHORTEST_WARP_ROW:
+        return True
     inserting = 1.4 + 1.6 * _power_of_two(k) if width == 8 else 1.1 + 0.5 * _power_of_two(k)
-    selecting = (
-        (1.5 + 390 / n) * (1.7 if width == 8 else 1) if fits_warp else (1.6 + 3500 / n) * (2.2 if width == 8 else 1)
-    )
-    return n < _SHORTEST_WARP_ROW or (inserting < selecting and n <= _LONGEST_LANES_ROW)
+    selecting, factor = (1.5 + 390 / n, 1.7) if call.fits_warp else (1.6 + 3500 / n, 2.2)
+    fills_card = rows >= max(8 * call.multiprocessors, n // 4)
+    return fills_card and n <= _LONGEST_LANES_ROW and inserting < selecting * (factor if width == 8 else 1)
 
 
-def _plan_lanes(rows: int, n: int, k: int, width: int, multiprocessors: int) -> Plan:
+def _long_segments_pay(call: _Call) -> bool:
+    rows, n, k, width = call[:4]
+    if call.fits_warp or k > _MOST_SEGMENT_K:
+        return False
+    if k == 1 and width >= 4:  # as fast as memory
+        return rows <= 2 * call.multiprocessors or n > _LONGEST_LANES_ROW
+    few_steps = rows * n * k * (2.5 if width == 8 else 1) <= _MOST_SEGMENT_STEPS
+    return few_steps and rows <= call.multiprocessors // 4 and (k == 1 or n > 2 * _LONGEST_WHOLE_ROW)
+
+
+def _choose_in_registers(call: _Call) -> str | None:
+    rows, n, k = call[:3]
+    short_and_adjacent = call.adjacent and n <= _LONGEST_THREAD_ROW
+    idling_rows = _MOST_IDLING_ROWS * (min(8, max(1, n * k // 64)) if short_and_adjacent else 1)
+    idles = call.fits_warp and rows <= idling_rows and n * k > _MOST_IDLING_STEPS
+    method = None
+    if k <= _MOST_THREAD_K and n <= _LONGEST_INSERTED_ROW and not idles:
+        if call.adjacent:
+            method = _insertion_for_adjacent_rows(call)
+        else:
+            method = "lanes" if _lanes_pay(call) else "segments" if _long_segments_pay(call) else None
+    return method or ("warp" if call.fits_warp else None)
+
+
+def _plan_threads(call: _Call) -> Plan:
+    # A block with little to do ends sooner than the next can start.
+    blocks = min(ceil(call.rows / 256), max(16 * call.multiprocessors, call.rows * call.n // 4096))
+    return Plan("top_k_thread", call.register_module("top_k_insert", call.k, 256), blocks)
+
+
+def _plan_lanes(call: _Call) -> Plan:
     """More lanes for each row read it in wider pieces and fill the card sooner, but take longer to merge."""
-    lanes = max(sqrt(n * width / (24 + 8 * k)), min(512 * multiprocessors / rows, n / 8), 2 if k >= 8 > width else 1)
-    lane_bits, variant = min(5, round(log2(lanes))), register_module("top_k_insert", k, n, width, 256)
+    rows, n, k, width = call[:4]
+    filling, writing = min(512 * call.multiprocessors / rows, n / 8), 2 if k >= 8 > width else 1
+    lane_bits = min(5, round(log2(max(sqrt(n * width / (24 + 8 * k)), filling, writing))))
     if not lane_bits:
-        return _plan_threads(rows, n, k, width, multiprocessors)
+        return _plan_threads(call)
+    variant = call.register_module("top_k_insert", k, 256)
     return Plan("top_k_lanes", variant, ceil((rows << lane_bits) / variant.threads), lane_bits=lane_bits)
 
 
-def _plan_segments(kernel: str, tiles: int, most_segments: int, n: int, k: int, width: int) -> Plan:
+def _plan_segments(call: _Call, kernel: str, tiles: int, most_segments: int) -> Plan:
     """Each block takes a segment of a tile of rows."""
-    variant, segments = register_module("top_k_insert", k, n, width, 512), max(1, most_segments)
-    return Plan(kernel, variant, tiles * segments, 0, 0, segments, segments * k, None, _entry_bytes(n, width))
+    variant, segments = call.register_module("top_k_insert", call.k, 512), max(1, most_segments)
+    return Plan(kernel, variant, tiles * segments, 0, 0, segments, segments * call.k, None, call.entry_bytes(32))
 
 
-def _plan_block(
-    rows: int, n: int, k: int, width: int, threads: int, variant: Module, limited: bool, shortest: int
-) -> Plan:
+def _plan_warps(call: _Call, segmented: bool) -> Plan:
+    tiles = ceil(call.rows / 32)
+    segments = min(2 * call.multiprocessors // tiles, call.n // _SHORTEST_SEGMENT) if segmented else 1
+    return _plan_segments(call, "top_k_warps", tiles, segments)
+
+
+def _plan_long_segments(call: _Call) -> Plan:
+    resident = 2 * call.multiprocessors
+    # Rows that leave a large part of one round of blocks idle are spread over several rounds.
+    rounds = 6 if call.k == 1 and 8 * call.rows > resident else 1
+    segments = min(rounds * resident // call.rows, call.n // (8192 if rounds == 1 else _LONGEST_WHOLE_ROW))
+    return _plan_segments(call, "top_k_segment", call.rows, segments if call.n > _LONGEST_WHOLE_ROW else 1)
+
+
+def _plan_block(call: _Call, threads: int, most_threads: int, limited: bool) -> Plan:
+    """With at least `threads`."""
+    rows, n, k, width = call[:4]
+    # Long rows want more threads, and so do few rows, as long as all of them stay resident.
+    for_length = _power_of_two(n * width / 256)
+    for_rows = _power_of_two((1024 * call.multiprocessors // rows + 1) / 2)
+    threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
+    if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
+        threads = max(threads, _power_of_two(2 * k))
+    if rows <= call.multiprocessors and n <= min(8 * k, 4096):  # sorting the whole row then ends sooner
+        threads, limited = max(threads, min(most_threads, 512, _power_of_two(n / 2))), False
+    plan = Plan("top_k_block", call.filter_module("top_k_block", threads), rows)
     if not limited or n <= max(1.5 * k, threads):
-        return Plan("top_k_block", variant, rows)
+        return plan
     if (n * width <= _FOLDED_ROW_BYTES or 64 * k <= threads) and k <= 0.7 * min(threads, n * width // 16):
-        return Plan("top_k_block", variant, rows, sample_rounds=0, sample_rank=k)
+        return plan._replace(sample_rank=k)
     # The smallest sample after which little more than k items, or few at all, are likely to pass.
-    plan = Plan("top_k_block", variant, rows)
     for rounds in (1, 2, 4, 8, 16):
         drawn = rounds * threads * 16 // width
-        rank = _sample_rank(k / shortest, _BLOCK_SIGMAS, threads, drawn // threads)
-        if not rank or drawn > shortest or (rounds > 1 and 8 * drawn > n):
+        rank = _sample_rank(k / call.shortest, _BLOCK_SIGMAS, threads, drawn // threads)
+        if not rank or drawn > call.shortest or (rounds > 1 and 8 * drawn > n):
             break
-        plan = Plan("top_k_block", variant, rows, rounds, rank)
+        plan = plan._replace(sample_rounds=rounds, sample_rank=rank)
         if rank * n / drawn <= 1.2 * k + 2 * threads:
             break
     return plan
 
 
-def _plan_grid(
-    rows: int, n: int, k: int, width: int, multiprocessors: int, variant: Module, limited: bool, shortest: int
-) -> Plan:
-    threads = variant.threads
-    rounds = max(1, min(32, n // (64 * threads), int(0.6 * shortest / k)))
-    rank = _sample_rank(k / shortest, _GRID_SIGMAS, threads, rounds) if limited else 0
+def _plan_grid(call: _Call, threads: int, finisher: Module | None, limited: bool) -> Plan:
+    rows, n, k, width = call[:4]
+    rounds = max(1, min(32, n // (64 * threads), int(0.6 * call.shortest / k)))
+    rank = _sample_rank(k / call.shortest, _GRID_SIGMAS, threads, rounds) if limited else 0
     slots = n
     if rank:
         most_minima = rank + _GRID_SIGMAS * sqrt(rank) + _GRID_SIGMAS**2 / 2
         if most_minima < threads:
             slots = min(n, max(k, ceil(n * (1 - (1 - most_minima / threads) ** (1 / rounds)))))
-    tiles = ceil(n * width / (64 * threads))
-    blocks_per_row = max(1, min(tiles, 8 * multiprocessors // rows))
-    return Plan("filter_candidates", variant, rows * blocks_per_row, rounds * bool(rank), rank, blocks_per_row, slots)
+    tiles = ceil(n * width / (64 * threads)) if rank else ceil(n / (4 * threads))
+    blocks_per_row = max(1, min(tiles, 8 * call.multiprocessors // rows))
+    variant, rounds = call.filter_module("top_k_grid", threads), rounds * bool(rank)
+    shape = (rows * blocks_per_row, rounds, rank, blocks_per_row, slots)
+    return Plan("filter_candidates", variant, *shape, finisher, call.entry_bytes())
+
+
+def _plan_filter(call: _Call, method: str, shared_limit: int) -> Plan:
+    limited = method != "sort"
+    most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, call.entry_bytes()) <= shared_limit)
+    threads = max(64, _power_of_two((min(call.n, call.k / _BLOCK_FILL) if limited else call.n) / SLOTS))
+    fits = threads <= most_threads
+    # An adjacent row's items are loaded one by one, each at the cost of a vector. Narrow ones cost as much as words.
+    long_rows = call.n * (16 if call.adjacent else max(call.width, 4)) > _LONGEST_BLOCK_ROW_BYTES
+    if method == "block" or (fits and method != "grid" and not (long_rows and call.rows < 2 * call.multiprocessors)):
+        return _plan_block(call, threads, most_threads, limited)
+    finisher = call.filter_module("top_k_block", most_threads) if fits and limited else None
+    return _plan_grid(call, min(most_threads, _GUESS_THREADS), finisher, limited)
 
 
 @lru_cache(1024)
@@ -179,53 +263,16 @@ def plan_top_k(
     """
     if method == "heap":
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
-    entry_bytes = _entry_bytes(n, width)
-    free = method in ("auto", "select")
-    # In a long row, more than half as many 64-bit entries cost more to insert than the transposed reads save.
-    inserts = free and k <= _MOST_THREAD_K // (2 if width == 8 and n > _LONGEST_WARP_ROW else 1)
-    inserts &= n <= _LONGEST_INSERTED_ROW
-    fits_warp = n <= (_LONGEST_WARP_ROW if k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)
-    idling_rows = _MOST_IDLING_ROWS * (min(8, max(1, n * k // 64)) if adjacent and n <= 64 else 1)
-    inserts &= not (fits_warp and rows <= idling_rows and n * k > _MOST_IDLING_STEPS)
-    by_thread = adjacent and (rows >= _FEWEST_THREAD_ROWS or n <= 64)
-    if method == "thread" or (inserts and by_thread):
-        return _plan_threads(rows, n, k, width, multiprocessors)
-    segmented = _segments_pay(rows, n, k, width)
-    if method == "warps" or (
-        inserts and adjacent and (segmented or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n // 2))
-    ):
-        tiles = ceil(rows / 32)
-        segments = min(2 * multiprocessors // tiles, n // _SHORTEST_SEGMENT) if segmented or method == "warps" else 1
-        return _plan_segments("top_k_warps", tiles, segments, n, k, width)
-    fills_card = n < _SHORTEST_WARP_ROW or rows >= max(8 * multiprocessors, n // 4)
-    if method == "lanes" or (inserts and fills_card and not adjacent and _lanes_pay(n, k, width, fits_warp)):
-        return _plan_lanes(rows, n, k, width, multiprocessors)
-    if method == "warp" or (free and fits_warp):
-        return Plan("top_k_warp", register_module("top_k_warp", n / 32, n, width), ceil(rows / 4))
-    if method == "segments" or (inserts and not adjacent and _long_segments_pay(rows, n, k, width, multiprocessors)):
-        segments = min(2 * multiprocessors // rows, n // 8192) if n > _LONGEST_WHOLE_ROW else 1
-        return _plan_segments("top_k_segment", rows, segments, n, k, width)
-
-    limited = method != "sort"
-    most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, entry_bytes) <= shared_limit)
-    threads = max(64, _power_of_two((min(n, k / _BLOCK_FILL) if limited else n) / SLOTS))
-    fits = threads <= most_threads
-    # An adjacent row's items are loaded one by one, each at the cost of a vector.
-    long_rows = n * (16 if adjacent else width) > _LONGEST_BLOCK_ROW_BYTES and rows < 2 * multiprocessors
-    if method == "block" or (fits and not long_rows and method != "grid"):
-        # Long rows want more threads, and so do few rows, as long as all of them stay resident.
-        for_length = _power_of_two(n * width / 256)
-        for_rows = _power_of_two((1024 * multiprocessors // rows + 1) / 2)
-        threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
-        if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
-            threads = max(threads, _power_of_two(2 * k))
-        if rows <= multiprocessors and n <= min(8 * k, 4096):  # sorting the whole row then ends sooner
-            threads, limited = max(threads, min(most_threads, 512, _power_of_two(n / 2))), False
-        return _plan_block(
-            rows, n, k, width, threads, filter_module("top_k_block", threads, n, width), limited, shortest
-        )
-
-    variant = filter_module("top_k_grid", min(most_threads, _GUESS_THREADS), n, width)
-    finisher = filter_module("top_k_block", most_threads, n, width) if fits and limited else None
-    plan = _plan_grid(rows, n, k, width, multiprocessors, variant, limited, shortest)
-    return plan._replace(finisher=finisher, entry_bytes=entry_bytes)
+    call = _Call(rows, n, k, width, adjacent, multiprocessors, shortest)
+    chosen = (_choose_in_registers(call) or method) if method in ("auto", "select") else method
+    if chosen == "thread":
+        return _plan_threads(call)
+    if chosen == "lanes":
+        return _plan_lanes(call)
+    if chosen == "warps":
+        return _plan_warps(call, method == "warps" or _adjacent_segments_pay(call))
+    if chosen == "segments":
+        return _plan_long_segments(call)
+    if chosen == "warp":
+        return Plan("top_k_warp", call.register_module("top_k_warp", n / 32, 128), ceil(rows / 4))
+    return _plan_filter(call, chosen, shared_limit)

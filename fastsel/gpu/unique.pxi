@@ -4,6 +4,7 @@
 # A sort of fewer bytes than this takes no longer than a look and a table.
 FEWEST_LOOKED_BYTES = 6 << 20
 # With fewer items, each block has more offsets than items to count, which pays only if it saves the look.
+# It does so up to three times as many.
 FEWEST_SLICED = 2_000_000
 
 cdef enum:
@@ -104,13 +105,14 @@ cdef Groups find_groups(
     if auto and not fits_one_block(queue, n, &made):  # a range that is known needs no look
         if span < (min(most_cells, <uint64_t>SMALL_BITMAP) if small else most_cells) and (cells or key.width <= 2):
             return group_by_bitmap(queue, source, &key, wanted, least, span + 1)
-        if span < <uint64_t>(2 * most_lines(queue, &key, 0) if n < FEWEST_SLICED else CACHED_SLOTS):
+        if span < <uint64_t>(2 * most_lines(queue, &key, 0) if n < 3 * FEWEST_SLICED else CACHED_SLOTS):
             return group_by_hashing(queue, source, &key, wanted, 0, span + 1, least, True)
     if regime == "sorting" or small:
         return group_by_sorting(queue, source, &key, made, wanted, False)
 
     cdef Look look
     cdef cnp.ndarray glance = look_at(queue, source, &key, &look)
+    may_set_aside &= key.width > 2  # all narrower keys can be counted
     may_set_aside &= auto and look.common_share > COMMON_SHARE and look.distinct > CACHED_SLOTS and not look.ascending
     if may_set_aside or regime == "common":
         return group_around_common(queue, source, given_key, wanted, cells, look.commonest)

@@ -16,10 +16,6 @@ TRANSFER = module("transfer", 256)
 SEGMENTS = module("segments", SHARE_THREADS)
 
 
-def entry_bytes_for(bits: int) -> int:
-    return 8 if bits <= 64 else 16
-
-
 def sort_space_bytes(threads: int, entry_bytes: int) -> int:
     return threads * (SLOTS * (entry_bytes + 2) + 4) + 512
 
@@ -37,7 +33,7 @@ def copy_module(item_bytes: int) -> Module:
 
 @cache
 def rows_module(width: int) -> Module:
-    return module("rows", 256, ITEM_BYTES=width)
+    return module("rows", 512, ITEM_BYTES=width)
 
 
 @cache

@@ -64,28 +64,46 @@ cdef int counter_shift_for(const uint64_t* draws, int count, int64_t n, double d
     return min(5, max(2, bit_length(bit_length(<uint64_t>(repeats + 6 * sqrt(repeats))) - 1)))
 
 
-cdef bint lie_sparsely(const uint64_t* draws, int count, int shift, int most_parts) noexcept:
-    """True only if no cover exists. It takes far less time than the search for one."""
-    cdef int64_t windows = -4 * MOST_GAPS
+cdef int widest_bridge(const uint64_t* draws, int count, int shift, int most_parts) noexcept:
+    """With which a cover has few enough parts, or -1."""
+    cdef int[WIDEST_BRIDGE + 3] steps  # between the windows of neighbouring draws, by their length
+    cdef int i, bridge
+    memset(steps, 0, sizeof(steps))
     for i in range(count - 1):
-        windows += min(4, <int64_t>((draws[i + 1] - draws[i]) >> shift))
-    return windows > most_parts
+        steps[min(<uint64_t>WIDEST_BRIDGE + 2, (draws[i + 1] >> shift) - (draws[i] >> shift))] += 1
+    cdef int parts = 2 * MARGIN + 2 + 2 * (count - 1 - steps[0]) - steps[1]  # a gap and its end are two
+    for bridge in range(WIDEST_BRIDGE + 1):
+        parts += max(0, bridge - 1) * steps[bridge + 1]
+        if parts > most_parts:
+            return bridge - 1
+    return WIDEST_BRIDGE
 
 
 cdef bint plan_windows(Cover* cover, const uint64_t* draws, int count, int most_shift, int most_parts) noexcept:
     """The narrowest windows that leave hardly a gap, or else the widest. False if those do not pay."""
-    cdef int i, bridge = WIDEST_BRIDGE
+    cdef int i
     for i in range(count - CROWDED_DRAWS):
         most_shift = min(most_shift, bit_length(draws[i + CROWDED_DRAWS] - draws[i]) - 1)
-    cover.shift = LEAST_WINDOW_SHIFT
-    while cover.shift < most_shift and not (cover_draws(cover, draws, count, bridge, most_parts) and cover.gaps < 3):
-        cover.shift += 1
-    while not cover_draws(cover, draws, count, bridge, most_parts):
-        if not bridge:
-            cover.parts = most_parts
-            return False
-        bridge = 7 * bridge // 8
+    cover.shift = max(<int>LEAST_WINDOW_SHIFT, most_shift)
+    cdef int bridge = widest_bridge(draws, count, cover.shift, most_parts)
+    if not cover_draws(cover, draws, count, max(0, bridge), most_parts):
+        cover.parts = most_parts
+        return False
+    cdef Cover narrower = cover[0]
+    while bridge == WIDEST_BRIDGE and narrower.gaps < 3:
+        cover[0] = narrower
+        narrower.shift -= 1
+        if narrower.shift < LEAST_WINDOW_SHIFT or not cover_draws(&narrower, draws, count, bridge, most_parts):
+            break
     return cover.gaps <= MOST_GAPS and cover.shift <= most_shift
+
+
+cdef bint wanders(const uint64_t* drawn, uint64_t median, int count) noexcept:
+    """Whether neighbours lie close, so that each window's items would crowd into few tiles."""
+    cdef int i, crossings = 0
+    for i in range(count - 1):
+        crossings += (drawn[i] < median) != (drawn[i + 1] < median)
+    return 5 * crossings < count
 
 
 cdef int schedule_parts(Cover* cover, const uint64_t* draws, int count) except -1:
@@ -125,7 +143,8 @@ cdef Groups group_by_windows(
     cdef int most_shift = bits_shift - (counter_shift_for(draws, count, n, distinct) if wanted & COUNTS else 0)
     if not forced:
         most_shift = min(most_shift, bit_length(CELLS_PER_ITEM * n // most_parts) - 1)
-        if most_shift < LEAST_WINDOW_SHIFT or lie_sparsely(draws, count, most_shift, most_parts):
+        median = draws[count // 2] + (made.packing.base >> key_padding(made.width))
+        if most_shift < LEAST_WINDOW_SHIFT or wanders(<const uint64_t*>glance.data, median, count):
             return None
     cdef Cover cover
     if not plan_windows(&cover, draws, count, most_shift, most_parts) and not forced:
