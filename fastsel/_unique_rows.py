@@ -69,7 +69,7 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
         # Where many rows still tie, they are likely to need all their keys.
         if 1.1 * groups.index.size < rows:
             keys = sum(digit.radix.bit_length() for digit in pending) / (64 - groups.index.size.bit_length())
-            if compared := _compare(steps, matrix, wanted, keys):
+            if keys > 2 and (compared := _compare(steps, matrix, wanted, keys)):
                 return compared
         pending.appendleft(counting_digit(groups.inverse, groups.index.size))
 

@@ -225,6 +225,12 @@ def test_rows_ranked_among_a_sample(gpu, dtype):
         check(Backend("cuda"), sample(distribution, dtype, shape), SOME_FLAGS[2:], axis=0)
 
 
+@pytest.mark.parametrize("samples", [1, 4])
+def test_buckets_of_rows_that_outgrow_shared_memory(gpu, monkeypatch, samples):
+    monkeypatch.setattr("fastsel.gpu._kernels.MOST_SAMPLED_ROWS", samples)
+    check(Backend("cuda"), sample("few", "f8", (9000, 7)) % 4, SOME_FLAGS[2:], axis=0)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8"])
 @pytest.mark.parametrize("spare_columns", [0, 1])
 def test_rows_that_fill_64_bits(backend, dtype, spare_columns):

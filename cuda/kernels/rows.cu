@@ -5,7 +5,7 @@
 #include "keys.cuh"
 
 constexpr int IN_FLIGHT = 4;
-constexpr int MOST_STAGED = 4096;  // rows of a bucket whose numbers are sorted in shared memory
+constexpr int MOST_STAGED = 4096, STAGED_KEYS = (28 << 10) / sizeof(Key);  // of a bucket, in shared memory
 
 struct Difference {
     i64 column;
@@ -105,23 +105,35 @@ KERNEL(list_buckets, Rows) {
     if (row < p.rows) p.members[p.ranks[row] += p.starts[p.buckets[row]]] = row;
 }
 
+// Scattered loads are slow, so the columns that are compared first wait in shared memory.
 KERNEL(rank_in_buckets, Rows) {
-    __shared__ u32 staged[MOST_STAGED];
+    __shared__ u32 slots[MOST_STAGED];
+    __shared__ Key keys[STAGED_KEYS];  // (column, slot)
     const u32 number = blockIdx.x, start = p.starts[2 * number], size = p.starts[2 * number + 1] - start;
     if (size < 2) return;
     // The rows of a bucket share the columns that its two splitters do.
-    const i64 shared = number && number < p.samples ? p.compare(p.splitter(number - 1), p.splitter(number)).column : 0;
-    const auto below = [&](u32 row, u32 other) { return p.compare(row, other, shared).below; };
-    u32* members = size <= MOST_STAGED ? staged : p.members + start;
-    for (u32 slot = threadIdx.x; slot < size; slot += THREADS) members[slot] = p.members[start + slot];
+    const int shared = number && number < p.samples ? p.compare(p.splitter(number - 1), p.splitter(number)).column : 0;
+    const bool staged = size <= MOST_STAGED;  // else the rows' own numbers are sorted where they lie
+    const int columns = staged ? least<int>(p.columns - shared, STAGED_KEYS / size) : 0;
+    u32 *members = p.members + start, *sorted = staged ? slots : members;
+    for (u32 slot = threadIdx.x; staged && slot < size; slot += THREADS) slots[slot] = slot;
+#pragma unroll 4
+    for (u32 i = threadIdx.x; i < size * columns; i += THREADS)
+        keys[i % columns * size + i / columns] = p.order.key(p.item(members[i / columns], shared + i % columns));
     __syncthreads();
-    bitonic_sort_by(members, size, below);
+    const auto row = [&](u32 entry) { return staged ? members[entry] : entry; };
+    const auto below = [&](u32 entry, u32 other) {
+        for (const Key* column = keys; column < keys + size * columns; column += size)
+            if (column[entry] != column[other]) return column[entry] < column[other];
+        return shared + columns < p.columns && p.compare(row(entry), row(other), shared + columns).below;
+    };
+    bitonic_sort_by(sorted, size, below);
     for (u32 slot = threadIdx.x; slot < size; slot += THREADS) {
         u32 first = 0, above = slot;  // of the rows that equal this one; most have none before them
         for (u32 middle = slot - 1; first < above; middle = (first + above) / 2) {
-            if (below(members[middle], members[slot])) first = middle + 1;
+            if (below(sorted[middle], sorted[slot])) first = middle + 1;
             else above = middle;
         }
-        p.ranks[members[slot]] = start + first;
+        p.ranks[row(sorted[slot])] = start + first;
     }
 }

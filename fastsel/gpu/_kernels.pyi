@@ -16,6 +16,7 @@ LIGHT_PARTS: tuple[int, float]
 PACKED_PARTS: tuple[int, float]
 COMPARED_ROWS_PER_KEY: int
 MOST_FAN: int
+MOST_SAMPLED_ROWS: int
 SPREAD_LEAVES: int
 FEWEST_WINDOWED: int
 

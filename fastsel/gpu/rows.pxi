@@ -2,10 +2,10 @@
 
 # Comparing rows takes less time than packing and sorting them up to this many for each key that they fill.
 COMPARED_ROWS_PER_KEY = 150_000
+MOST_SAMPLED_ROWS = 2048
 
 cdef enum:
     MOST_COMPARED_COLUMNS = 256
-    MOST_SAMPLED_ROWS = 2048
     MOST_PAIRED_ITEMS = 1 << 24  # if all rows are compared with each other
     MOST_COMPARED_ROWS = 1_000_000  # the largest bucket then keeps one block busy for too long
 
@@ -38,13 +38,13 @@ def first_difference(Queue queue, DeviceArray matrix, key, DeviceArray index, De
 
 def rank_rows(Queue queue, DeviceArray matrix, key, double keys, _threads):
     cdef Rows job = rows_job(queue, matrix, key)
-    keys = keys or min(1.0, 0.1 + job.columns * matrix.itemsize / 40.0)  # narrow rows are likely to pack well
+    keys = keys or min(0.7, 0.1 + job.columns * matrix.itemsize / 40.0)  # narrow rows are likely to pack well
     if job.columns > MOST_COMPARED_COLUMNS or job.rows > min(keys * <double>COMPARED_ROWS_PER_KEY, MOST_COMPARED_ROWS):
         return None
     cdef DeviceArray ranks = queue.scratch((job.rows,), INT32), memory
     job.ranks, job.samples = ranks.pointer, job.rows
     if job.rows > MOST_SAMPLED_ROWS or job.rows * matrix.size > MOST_PAIRED_ITEMS:
-        job.samples = min(<int64_t>MOST_SAMPLED_ROWS, <int64_t>(3 * sqrt(job.rows)))
+        job.samples = min(MOST_SAMPLED_ROWS, <int64_t>(3 * sqrt(job.rows)))
         memory = queue.allocate(4 * (3 * job.samples + 2 + 2 * job.rows))
         job.buckets, job.members = memory.pointer, memory.pointer + 4 * job.rows
         job.splitters, job.starts = job.members + 4 * job.rows, job.members + 4 * (job.rows + job.samples)
