@@ -131,6 +131,7 @@ def test_counting_in_slices(gpu, monkeypatch, dtype, cells, regime):
     monkeypatch.setattr(_groups, "REGIME", regime)
     monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_LOOKED_BYTES", 1)
     monkeypatch.setattr("fastsel.gpu._kernels.FEWEST_SLICED", 1)
+    monkeypatch.setattr("fastsel.gpu._kernels.MOST_COUNTED_UNSEEN", 1)
     a = (~np.random.default_rng(0).integers(0, cells, 90_001)).astype(dtype)  # up to the top of unsigned types
     for outliers in (0, 40):
         a[:outliers] = np.arange(outliers) * 800

@@ -25,7 +25,6 @@ struct Rows {
         return *reinterpret_cast<const Item*>(source + row * stride + column * column_stride);
     }
     // The first column from `column` on in which two rows differ. If none does before `stop`, that is returned.
-    DEVICE Difference compare(i64 row, i64 other, int column = 0) const { return compare(row, other, column, columns); }
     DEVICE Difference compare(i64 row, i64 other, i64 column, i64 stop) const {
         for (; column < stop && row != other; column += IN_FLIGHT) {
             Item own[IN_FLIGHT], others[IN_FLIGHT];
@@ -39,6 +38,7 @@ struct Rows {
         }
         return {stop, false};
     }
+    DEVICE Difference compare(i64 row, i64 other, int column = 0) const { return compare(row, other, column, columns); }
     // The bound matters only if the input has changed, so that two draws took one place.
     DEVICE u32 splitter(u32 number) const { return least<u32>(splitters[number], rows - 1); }
 };

@@ -122,7 +122,7 @@ KERNEL_OF(RESIDENT_THREADS, top_k_lanes, TopK) {
     }
 }
 
-// The same in few rows: a block's threads share a row, or a segment of it whose best are then candidates.
+// For long rows: a block's threads share a row, or a segment of it whose best are then candidates.
 KERNEL_OF(RESIDENT_THREADS, top_k_segment, TopK) {
     __shared__ Entry offered[WARPS][HELD];
     const u32 number = blockIdx.x % u32(p.rows), segment = blockIdx.x / u32(p.rows);  // rows may share cache lines

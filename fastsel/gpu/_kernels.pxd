@@ -14,7 +14,7 @@ cdef enum:
 cdef struct Pinned:  # what kernels write to the host; its size keeps what follows aligned
     uint64_t[1007] reported
     uint64_t first_bad  # of the rows of a packing, inverted
-    uint64_t[16] transferred  # for each slot
+    uint64_t[SLOTS] transferred  # for each slot
 
 
 cdef class DeviceArray:

@@ -116,12 +116,12 @@ def unpack(Queue queue, list digits, DeviceArray keys, _threads):
     unpack_digits(queue, digits, None, keys, 0)
 
 
-def begin_flatten(Queue queue, columns, tuple sizes, DeviceArray keys):
+cpdef begin_flatten(Queue queue, columns, tuple sizes, DeviceArray keys):
     pack_digits(queue, columns, sizes, keys, True)
 
 
 def flatten(Queue queue, columns, tuple sizes, DeviceArray keys, _threads):
-    pack_digits(queue, columns, sizes, keys, True)
+    begin_flatten(queue, columns, sizes, keys)
     return first_bad_row(queue)
 
 

@@ -3,9 +3,10 @@
 
 # A sort of fewer bytes than this takes no longer than a look and a table.
 FEWEST_LOOKED_BYTES = 6 << 20
-# With fewer items, each block has more offsets than items to count, which pays only if it saves the look.
-# It does so up to three times as many.
+# With fewer items, each block has more offsets than items to count.
 FEWEST_SLICED = 2_000_000
+# Up to here, counting all of a known range costs less than a look that might narrow it.
+MOST_COUNTED_UNSEEN = 6_000_000
 
 cdef enum:
     # A glance settles up to this many values. Telling more apart takes a look in which some draws are equal: the
@@ -105,20 +106,21 @@ cdef Groups find_groups(
     if auto and not fits_one_block(queue, n, &made):  # a range that is known needs no look
         if span < (min(most_cells, <uint64_t>SMALL_BITMAP) if small else most_cells) and (cells or key.width <= 2):
             return group_by_bitmap(queue, source, &key, wanted, least, span + 1)
-        if span < <uint64_t>(2 * most_lines(queue, &key, 0) if n < 3 * FEWEST_SLICED else CACHED_SLOTS):
-            return group_by_hashing(queue, source, &key, wanted, 0, span + 1, least, True)
+        if span < <uint64_t>(2 * most_lines(queue, &key, 0) if n < MOST_COUNTED_UNSEEN else CACHED_SLOTS):
+            if (groups := group_by_hashing(queue, source, &key, wanted, 0, span + 1, least, True)) is not None:
+                return groups
     if regime == "sorting" or small:
         return group_by_sorting(queue, source, &key, made, wanted, False)
 
     cdef Look look
     cdef cnp.ndarray glance = look_at(queue, source, &key, &look)
-    may_set_aside &= key.width > 2  # all narrower keys can be counted
-    may_set_aside &= auto and look.common_share > COMMON_SHARE and look.distinct > CACHED_SLOTS and not look.ascending
+    may_set_aside &= auto and key.width > 2  # all narrower keys can be counted
+    may_set_aside &= look.common_share > COMMON_SHARE and look.distinct > CACHED_SLOTS and not look.ascending
     if may_set_aside or regime == "common":
         return group_around_common(queue, source, given_key, wanted, cells, look.commonest)
     cdef int64_t pairs = min(max(n // ITEMS_PER_PAIR, <int64_t>FEWEST_PAIRS), <int64_t>MOST_PAIRS)
     cdef double most = most_hashed(n, wanted)
-    if look.unrepeated and 2 * most < look.distinct:  # no table will do, but so few draws rule out no repeats
+    if look.unrepeated and 2 * most < look.distinct:  # no table will do; so few draws may have missed repeats
         look.unrepeated = False
     elif look.distinct > MOST_GLANCED and not look.ascending:
         look_closer(queue, source, &key, <int64_t>sqrt(2 * pairs * most), most, &look)

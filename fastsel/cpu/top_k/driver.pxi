@@ -105,8 +105,8 @@ cdef int share_one_row(TopK* job, rank_t* _width) except -1:
     cdef Pieces pieces
     cdef Layout items
     cdef TopK guessed = job[0]
-    cdef bint splits = not job.ordered
-    if not job.mask.data and (job.plan.algorithm == SORT or (splits and DIRECT_SPLIT * job.k > job.source.length)):
+    cdef bint splits = not job.ordered, is_large = DIRECT_SPLIT * job.k > job.source.length
+    if not job.mask.data and (job.plan.algorithm == SORT or (splits and is_large)):
         items = column_layout(&job.source, 0)
         pieces = cut_pieces(piece_of_items(&items), threads)
     else:
