@@ -87,7 +87,8 @@ cdef int await_words(Address stream, const uint64_t* words, int count) except -1
 cpdef int current_ordinal() noexcept:
     """The device of this thread's context, or 0 if it has none."""
     cdef int ordinal = 0
-    return 0 if get_context_device(<Address>&ordinal) else ordinal
+    cdef Address context = 0
+    return 0 if get_context(<Address>&context) or not context or get_context_device(<Address>&ordinal) else ordinal
 
 
 cdef class Card:
