@@ -7,7 +7,7 @@ cdef extern from "numpy/arrayobject.h":  # it takes over a reference to the dtyp
 
 cdef enum:
     HUGE_PAGE = 1 << 21
-    FEWEST_ALIGNED_BYTES = 3 * HUGE_PAGE  # an allocator often takes these fresh from the system
+    FEWEST_ALIGNED_BYTES = 16 * HUGE_PAGE  # an allocator takes these fresh from the system each time
 
 
 cdef cnp.ndarray allocate(int ndim, const cnp.npy_intp* shape, cnp.dtype dtype):

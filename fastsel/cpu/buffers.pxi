@@ -89,7 +89,7 @@ cdef void touch_page(char* memory, Py_ssize_t page, void* _scratch) noexcept nog
 
 cdef int fault_in(cnp.ndarray array, int threads) except -1:
     """For fresh memory that all threads are about to write all over, which would have several clear each page."""
-    if array is None or threads == 1 or cnp.PyArray_NBYTES(array) < FEWEST_ALIGNED_BYTES:
+    if array is None or threads == 1 or cnp.PyArray_NBYTES(array) < 3 * HUGE_PAGE:
         return 0
     return parallel_for(<Task>touch_page, array.data, ceil_div(cnp.PyArray_NBYTES(array), HUGE_PAGE), threads)
 
