@@ -144,6 +144,12 @@ cdef inline void redraw_bins(
 cdef inline void transpose_pairs(word_t* words, Py_ssize_t count) noexcept nogil:
     """Orders words 2i and 2i + 1, of at least a vector."""
     cdef Py_ssize_t i = 0, lanes = VEC_BYTES // sizeof(word_t)
+    cdef word_t first, second
+    if lanes == 2:  # such vectors may have no comparison of their own
+        for i in range(count // 2):
+            first, second = words[2 * i], words[2 * i + 1]
+            words[2 * i], words[2 * i + 1] = min(first, second), max(first, second)
+        return
     while i + 4 * lanes <= count:
         for _ in range(4):
             vec_store(words + i, vec_order_pairs(vec_load(words + i), sizeof(word_t)))
@@ -160,7 +166,9 @@ cdef inline void transpose_while_it_pays(word_t* words, Py_ssize_t count) noexce
         for i in range(TRANSPOSITIONS):
             transpose_pairs(words + i % 2, count - i % 2)
         before, descents = descents, 0
-        for i in range((count - 1) // lanes):
+        for i in range(count - 1 if lanes == 2 else 0):
+            descents += words[i] > words[i + 1]
+        for i in range(0 if lanes == 2 else (count - 1) // lanes):
             descents += count_bits(
                 vec_greater_bits(vec_load(words + i * lanes), vec_load(words + i * lanes + 1), sizeof(word_t))
             )

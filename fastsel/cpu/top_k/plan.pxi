@@ -22,6 +22,7 @@ cdef enum:
     # Insertion costs k steps for each change, against a transposition and a selection.
     MOST_K_IN_COLUMNS = 32
     SHORT_ROW_BYTES = 320  # up to here, a selection's fixed cost outweighs gathering the rows into lanes
+    MOST_STEPS_IN_TWO_LANES = 200  # the length times k, beyond which so few lanes gain nothing
     # Below this length over k, most blocks hold a survivor and their minima save nothing.
     BLOCK_RATIO = 128
     MOST_BLOCK = 512
@@ -72,6 +73,7 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
     if k == 1 and not masked and n >= shortest_best:
         return BEST
     cdef Py_ssize_t short_bytes = SHORT_ROW_BYTES * (4 + 2 * (source.width < 8) + 3 * masked) // 4
+    in_columns &= lanes > 2 or n * k < MOST_STEPS_IN_TWO_LANES
     if in_columns and source.inner >= lanes // 2 and n * max(source.width, 4) <= short_bytes:
         return COLUMNS
     if k == 1 and not masked:
