@@ -52,6 +52,7 @@ def main() -> None:
         times, peaks = [], []
         for factor in (1, 10):
             call = partial(function, *(map(on_gpu, make(factor)) if gpu else make(factor)))
+            call()  # a virtual machine's first use of its memory is many times slower
             times.append(1e3 * clock.time(call))
             peaks.append(clock.peak_bytes(call) / 1e6)
         print(
