@@ -45,6 +45,19 @@ print({*map(tuple, results), work()})
     assert printed(WORK + code) == "{(3002, 1001)}"
 
 
+@linux_only
+def test_waking_threads_keep_their_affinity():
+    """They leave each other's cores by changing it for a moment. More threads than cores must get by too."""
+    code = """
+import os, time
+for threads in [2] * 20 + [os.cpu_count() + 3] * 5:
+    time.sleep(0.02)
+    assert fastsel.unique(a, threads=threads).size == 1001
+print({os.sched_getaffinity(int(task)) == os.sched_getaffinity(0) for task in os.listdir("/proc/self/task")})
+"""
+    assert printed(WORK + code) == "{True}"
+
+
 @pytest.mark.parametrize("order", ["fastsel, torch, sklearn.cluster", "sklearn.cluster, torch, fastsel"])
 def test_import_order(order):
     code = """

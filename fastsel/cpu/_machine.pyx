@@ -1,5 +1,7 @@
 """What this process can use: instruction sets and threads. Built without any ISA flag."""
 
+from libc.string cimport memset
+
 import os
 
 from ._quota import cores_in_quota
@@ -21,6 +23,8 @@ cdef extern from * nogil:
     #define HAS_OPENMP 0
     #define omp_get_max_threads() 1
     #define omp_get_thread_limit() 1
+    #define omp_get_num_threads() 1
+    #define omp_get_wtime() 0.0
     #endif
 
     #ifdef __linux__
@@ -39,8 +43,12 @@ cdef extern from * nogil:
     bint HAS_AVX2, HAS_AVX512, HAS_OPENMP
     int omp_get_max_threads()
     int omp_get_thread_limit()
+    int omp_get_num_threads()
+    double omp_get_wtime()
     bint stacks_fit(int threads)
     int allowed_in_call, last_team  # of the calling thread
+
+include "waking.pxi"
 
 cdef enum:
     MOST_THREADS = 1024

@@ -10,7 +10,7 @@ from libc.stdint cimport (
 from libc.stdlib cimport llabs
 from libc.string cimport memcmp, memcpy, memmove, memset
 
-from ._machine cimport allowed_threads, team_for
+from ._machine cimport Waking, allowed_threads, begin_loop, end_loop, settle, team_for
 from .simd cimport *
 from .structs cimport Layout, Order, SerialFunctions
 

@@ -71,9 +71,14 @@ cdef void run_threads(
     for stretch in range(count):
         stretches[stretch].next = share_start(tasks, stretch, count)
         stretches[stretch].stop = share_start(tasks, stretch + 1, count)
+    cdef Waking waking
+    cdef bint slept = begin_loop(&waking)
     with parallel(num_threads=team):
+        if slept:
+            settle(&waking, threadid())
         if threadid() < threads:
             work_through(run, job, stretches, count, threadid(), scratch + threadid() * scratch_bytes)
+    end_loop()
 
 
 cdef int parallel_for(
