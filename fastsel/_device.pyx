@@ -7,9 +7,10 @@ from libc.string cimport memcpy
 
 from ._plain cimport Call, Seen, describe_tensor
 from .dlpack cimport CUDA_DEVICE, Tensor
-from .gpu._kernels cimport DeviceArray, Queue, array_of_tensor, as_tuple, current_ordinal, dense_array, device_array
+from .gpu._kernels cimport (
+    DeviceArray, Queue, array_of_tensor, as_tuple, bytes_in, current_ordinal, dense_array, device_array, view_bytes,
+)
 
-import math
 import sys
 from functools import cache
 
@@ -35,6 +36,7 @@ cdef enum:
 cdef cnp.dtype BYTE = np.dtype(np.uint8)
 cdef dict kernels = vars(_kernels), torch_dtypes = {}
 cdef object current_torch_stream = None, empty_tensor = None
+cdef object cupy_array = None, cupy_allocate = None, current_cupy_stream = None
 cdef bint has_several_gpus
 
 
@@ -279,20 +281,27 @@ cdef inline DeviceArray owned(DeviceArray array):
 
 @cython.no_gc
 cdef class CupySite(DeviceSite):
-    cdef object cupy
-
     def __init__(self, array, threads):
-        self.cupy = sys.modules["cupy"]
+        self.open_for(array, threads)
+
+    cdef CupySite open_for(self, array, threads):
+        global cupy_array, cupy_allocate, current_cupy_stream
+        if cupy_array is None:
+            cuda = sys.modules["cupy"].cuda
+            cupy_allocate, current_cupy_stream = cuda.alloc, cuda.get_current_stream
+            cupy_array = sys.modules["cupy"].ndarray
         ordinal = array.data.device_id
-        self.open(ordinal, self.cupy.cuda.get_current_stream(ordinal).ptr, 0, threads)
+        self.open(ordinal, current_cupy_stream(ordinal).ptr, 0, threads)
+        return self
 
     cdef DeviceArray view_device_array(self, x, str name):
-        if not isinstance(x, self.cupy.ndarray):
+        if not isinstance(x, cupy_array):
             return DeviceSite.view_device_array(self, x, name)
-        return readable(device_array(x.data.ptr, x.shape, x.strides, x.dtype, x, x.data.device_id), name)
+        memory = x.data
+        return readable(device_array(memory.ptr, x.shape, x.strides, x.dtype, memory, memory.device_id), name)
 
     cdef DeviceArray view_plain(self, x):
-        if type(x) is not self.cupy.ndarray:
+        if type(x) is not cupy_array:
             return None
         try:
             array = self.view_device_array(x, "")
@@ -301,18 +310,17 @@ cdef class CupySite(DeviceSite):
         return array if array.ordinal == self.card.ordinal else None
 
     cdef DeviceArray fresh_bytes(self, int64_t size):
-        memory = self.cupy.cuda.alloc(size)
+        memory = cupy_allocate(size)
         return dense_array(memory.ptr, 1, &size, BYTE, memory, self.card.ordinal)
 
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
-        array = self.cupy.ndarray(shape, dtype)
-        return owned(device_array(array.data.ptr, shape, None, dtype, array, self.card.ordinal))
+        return view_bytes(self.fresh_bytes(bytes_in(shape, dtype)), shape, dtype)
 
     cpdef give(self, result):
         cdef DeviceArray array = result
-        if array.is_owner:
-            return array.owner
-        return self.cupy.ndarray(array.shape, array.dtype, array.owner.data, array.strides)
+        if array.is_contiguous():  # which CuPy then need not find out
+            return cupy_array(as_tuple(array.sizes, array.ndim), array.dtype, array.owner)
+        return cupy_array(array.shape, array.dtype, array.owner, array.strides)
 
 
 class _Result:
@@ -347,7 +355,7 @@ cdef class ForeignSite(DeviceSite):
             Queue.close(self)
 
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
-        memory = _Result(driver.allocate(max(1, math.prod(shape) * dtype.itemsize)))
+        memory = _Result(driver.allocate(max(1, bytes_in(shape, dtype))))
         return device_array(memory.pointer, shape, None, dtype, memory, self.card.ordinal)
 
 
@@ -421,7 +429,7 @@ def torch_call(tensor, threads):
 
 
 def cupy_call(array, threads):
-    return call_at(CupySite(array, threads))
+    return call_at((<CupySite>CupySite.__new__(CupySite)).open_for(array, threads))
 
 
 def upload_call(threads):

@@ -14,7 +14,8 @@ constexpr Entry NO_ENTRY = ~Entry(0);
 #endif
 constexpr int CAPACITY = SLOTS * THREADS, BINS = CAPACITY;
 constexpr int CROWDED_BIN = 32, MOST_SPLITS = 5;
-constexpr int WINDOW = 10;  // at this stride, threads meet in no bank
+constexpr int MOST_PAIRED = THREADS < 512 ? 64 : 128;  // entries that are simply ranked against all others
+constexpr int WINDOW = 10;                             // at this stride, threads meet in no bank
 
 struct SortSpace {
     alignas(16) Entry entries[CAPACITY + 2 * WINDOW];
@@ -28,7 +29,6 @@ template <typename Count> __device__ __noinline__ void bitonic_sort(Entry* entri
     bitonic_sort_by(entries, count, [](Entry a, Entry b) { return a < b; });
 }
 
-// For count <= THREADS entries that are in `space.entries` since before the last barrier. Ends with a barrier.
 DEVICE void sort_by_pairs(SortSpace& space, int count) {
     const int slot = threadIdx.x;
     const Entry own = space.entries[slot];
@@ -197,4 +197,13 @@ DEVICE void sort_held(SortSpace& space, Entry (&own)[SLOTS], int count, int keep
     if (shift == 0) return;
     if (crowded) split_crowded(count, keep, low, shift);
     sort_windows(space, count, keep);
+}
+
+// The same, for entries that are in `space.entries` since before the last barrier. All callers share its code.
+__device__ __noinline__ void sort_staged(int count, int keep) {
+    SortSpace& space = *reinterpret_cast<SortSpace*>(shared_memory);
+    if (count <= MOST_PAIRED) return sort_by_pairs(space, count);
+    Entry own[SLOTS];
+    hold_entries(space.entries, count, own);
+    sort_held(space, own, count, keep);
 }

@@ -2,17 +2,6 @@
 #pragma once
 #include "sort_job.cuh"
 
-constexpr int MOST_PAIRED = 128;  // entries that are simply ranked against all others
-
-// For sorts that are not worth a copy of the code. Each thread has put its own slots into `space.entries`.
-__device__ __noinline__ void sort_staged(int count) {
-    SortSpace& space = shared<SortSpace>();
-    if (count <= MOST_PAIRED) return __syncthreads(), sort_by_pairs(space, count);
-    Entry own[SLOTS];
-    hold_entries(space.entries, count, own);
-    sort_held(space, own, count, count);
-}
-
 // Puts `count` <= CAPACITY entries of a row into `target`, each from `position(i)`. All loads are in flight together.
 template <typename Position>
 DEVICE void fetch_entries(const Sort& p, i64 row, int count, Position position, Entry* target) {
@@ -43,7 +32,7 @@ KERNEL_OF(512, sample_rows, Sort) {
     Entry *target = p.target + row * samples + first, *staged = shared<SortSpace>().entries;
     fetch_entries(p, row, count, [&](int i) { return strata.position(first + i); }, count == samples ? staged : target);
     if (count < samples) return;
-    sort_staged(count);
+    __syncthreads(), sort_staged(count, count);
     for (int i = threadIdx.x; i < count; i += THREADS) target[i] = staged[i];
 }
 
@@ -52,7 +41,7 @@ KERNEL_OF(512, sort_few, Sort) {
     Entry* staged = shared<SortSpace>().entries;
     const int count = p.length(blockIdx.x);
     fetch_entries(p, blockIdx.x, count, [](int i) { return i; }, staged);
-    sort_staged(count);
+    __syncthreads(), sort_staged(count, count);
     for (int i = threadIdx.x; i < count; i += THREADS) p.target[blockIdx.x * p.stride + i] = staged[i];
 }
 
@@ -91,7 +80,7 @@ KERNEL_OF(512, group_few, Few) {
     const int count = p.sort.stride;
     if (threadIdx.x < CAPACITY / 32) firsts.words[threadIdx.x] = 0;
     fetch_entries(p.sort, 0, count, [](int i) { return i; }, space.entries);
-    sort_staged(count);
+    __syncthreads(), sort_staged(count, count);
     for (int slot = threadIdx.x; slot - lane() < count; slot += THREADS) {
         const bool begins =
             slot < count && (slot == 0 || p.sort.keys_differ(space.entries[slot - 1], space.entries[slot]));

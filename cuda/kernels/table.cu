@@ -360,9 +360,11 @@ KERNEL(draw_keys, Table) {
 KERNEL(count_repeats, Table) {
     const u64 mixed = mix_bits(p.key_at(Strata(p.length, p.groups).position(grid_thread())));
     u32 *slot = p.item_slots + 2 * __umulhi(mixed >> 32, p.size), tag = u32(mixed >> 16) | 1, repeats = 0;
-    if (grid_thread() < p.groups && atomicCAS(slot, 0u, tag) == tag) repeats = atomicAdd(slot + 1, 1u) + 1;
+    if (__popc(__match_any_sync(ALL_LANES, tag) & lanes_below()) > 2) repeats = 3;  // no need to queue at the slot
+    else if (grid_thread() < p.groups && atomicCAS(slot, 0u, tag) == tag) repeats = atomicAdd(slot + 1, 1u) + 1;
     for (int word = 1; word <= 3; word++) {
-        const u64 found = __syncthreads_count(word == 3 ? repeats > 0 : repeats == u32(word));
+        const u64 found =
+            __syncthreads_count(grid_thread() < p.groups && (word == 3 ? repeats > 0 : repeats == u32(word)));
         if (threadIdx.x == 0) atomicAdd(&p.report.words[word], found);
     }
     p.report.finish(4);

@@ -5,18 +5,6 @@
 // and lower the limit, and when fewer than k passed, the row is read again without one.
 #include "top_k_filter.cuh"
 
-constexpr int MOST_COUNTED = 64;  // entries that are simply ranked against all others
-
-// As `sort_held`, for distinct entries that are in `space.entries` since before the last barrier.
-__device__ __noinline__ void sort_distinct(int count, int keep) {
-    SortSpace& space = shared<SortSpace>();
-    static_assert(THREADS >= MOST_COUNTED);
-    if (count <= MOST_COUNTED) return sort_by_pairs(space, count);
-    Entry own[SLOTS];
-    hold_entries(space.entries, count, own);
-    sort_held(space, own, count, keep);
-}
-
 // An upper bound on the least entry among this thread's share of the sample. Shares are disjoint.
 DEVICE Entry sample_minimum(const Row& row) {
     const TopK& p = row.p;
@@ -59,20 +47,20 @@ DEVICE Entry rank_minima(const TopK& p, Entry minimum) {
     hold_count(0);
     if (minimum != NO_ENTRY) try_to_hold(minimum);
     const int count = held_count();
-    if (count >= p.sample_rank) sort_distinct(count, p.sample_rank);
+    if (count >= p.sample_rank) sort_staged(count, p.sample_rank);
     const Entry limit = count >= p.sample_rank ? space.sort.entries[p.sample_rank - 1] : NO_ENTRY;
     __syncthreads();
     return limit;
 }
 
 DEVICE void keep_best(int k, Entry& limit) {
-    sort_distinct(CAPACITY, k);
+    sort_staged(CAPACITY, k);
     limit = shared<SortSpace>().entries[k - 1];
     hold_count(k);
 }
 
 DEVICE void write_held(const Row& row, int count) {
-    sort_distinct(count, row.k);
+    sort_staged(count, row.k);
     for (int slot = threadIdx.x; slot < row.k; slot += THREADS)
         row.write(slot, slot < count ? shared<SortSpace>().entries[slot] : NO_ENTRY);
 }

@@ -76,13 +76,19 @@ struct Best {
 
 // For very short rows, and for very many rows that lie side by side.
 KERNEL_OF(HELD* ENTRY_BYTES <= 8 ? 1536 : RESIDENT_THREADS, top_k_thread, TopK) {
-    for (i64 number = grid_thread(); number < p.rows; number += grid_threads()) {
-        const Row row(p, number);
-        Best best;
-        if (p.length > 4) best.scan(row, 0, row.items.length, 1);
-        else best.scan_few<4>(row);
-        best.write(row);
-    }
+    const auto take_rows = [&](auto scan) {
+        for (i64 number = grid_thread(); number < p.rows; number += grid_threads()) {
+            const Row row(p, number);
+            Best best;
+            scan(best, row);
+            best.write(row);
+        }
+    };
+    if (p.length > 4) take_rows([](Best& best, const Row& row) { best.scan(row, 0, row.items.length, 1); });
+    // Finding a row takes most of the time here, so the simplest rows get a loop in which that is an addition.
+    else if (p.length <= 2 && p.outers == 1 && !p.mask && p.index_bytes == 8)
+        take_rows([](Best& best, const Row& row) { best.scan_few<2>(row); });
+    else take_rows([](Best& best, const Row& row) { best.scan_few<4>(row); });
 }
 
 // For fewer rows that lie side by side: each lane has one, and the warps share its items. If the rows

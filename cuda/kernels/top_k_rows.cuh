@@ -26,6 +26,7 @@ struct TopK {
     RowState* states;
     Strides source_strides, mask_strides, value_strides, index_strides;
     i64 rows, inner, length, k;  // for ragged rows, the most that any has
+    i64 outers, band;            // rows are numbered through all outer ones, this many inner ones at a time
     i64 index_bits, index_bytes;
     Order order;
     // The limit is the `sample_rank`-th least of the threads' minima over `sample_rounds` draws each.
@@ -35,16 +36,28 @@ struct TopK {
     i64 lane_bits;  // a power of two of lanes share a row
 };
 
+struct RowPlace {
+    i64 outer, inner;
+};
+
+DEVICE RowPlace place_of(const TopK& p, i64 row) {
+    if (RAGGED || p.outers == 1) return {0, row};
+    const i64 first = p.band == p.inner ? 0 : row / (p.band * p.outers) * p.band, within = row - first * p.outers;
+    const i64 width = least(p.band, p.inner - first), outer = within / width;
+    return {outer, first + within - outer * width};
+}
+
 struct Row {
     const TopK& p;
     i64 outer, inner, result_inner;  // a ragged row's offsets take the place of its inner number
     Index k;
     Items items;
 
-    DEVICE Row(const TopK& p, i64 row)
+    DEVICE Row(const TopK& p, i64 row) : Row(p, row, place_of(p, row)) {}
+    DEVICE Row(const TopK& p, i64 row, RowPlace place)
         : p(p),
-          outer(RAGGED || p.inner == p.rows ? 0 : row / p.inner),
-          inner(RAGGED ? p.offsets[p.listed[row]] : row - outer * p.inner),
+          outer(place.outer),
+          inner(RAGGED ? p.offsets[p.listed[row]] : place.inner),
           result_inner(RAGGED ? p.result_offsets[p.listed[row]] : inner),
           k(RAGGED ? p.result_offsets[p.listed[row] + 1] - result_inner : p.k),
           items(p.source + offset(p.source_strides, inner), p.source_strides.along,

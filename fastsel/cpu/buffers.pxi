@@ -7,6 +7,9 @@ ctypedef const uint8_t[:, :, :, :] HostView
 cdef extern from "numpy/arrayobject.h":  # it takes over a reference to the dtype
     object PyArray_View(cnp.ndarray array, cnp.dtype dtype, void* kind)
 
+cdef enum:
+    FEWEST_FAULTED_BYTES = 3 * HUGE_PAGE  # fewer may hold only one whole huge page
+
 cdef tuple SIGNED = (None, *map(np.dtype, ("i1", "i2", "i4", "i8")))  # by the bit length of the width
 cdef HostView blank_view = np.empty((1, 1, 1, 1), np.uint8)
 
@@ -89,7 +92,7 @@ cdef void touch_page(char* memory, Py_ssize_t page, void* _scratch) noexcept nog
 
 cdef int fault_in(cnp.ndarray array, int threads) except -1:
     """For fresh memory that all threads are about to write all over, which would have several clear each page."""
-    if array is None or threads == 1 or cnp.PyArray_NBYTES(array) < 3 * HUGE_PAGE:
+    if array is None or threads == 1 or cnp.PyArray_NBYTES(array) < FEWEST_FAULTED_BYTES:
         return 0
     return parallel_for(<Task>touch_page, array.data, ceil_div(cnp.PyArray_NBYTES(array), HUGE_PAGE), threads)
 

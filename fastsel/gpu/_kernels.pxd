@@ -33,6 +33,8 @@ cdef class DeviceArray:
 cpdef int current_ordinal() noexcept
 cdef tuple as_tuple(const int64_t* numbers, int count, int divisor=*)
 cdef DeviceArray dense_array(Address pointer, int ndim, const int64_t* sizes, cnp.dtype dtype, owner, int ordinal)
+cdef int64_t bytes_in(tuple shape, cnp.dtype dtype) except -1
+cdef DeviceArray view_bytes(DeviceArray memory, tuple shape, cnp.dtype dtype)
 cdef DeviceArray array_of_tensor(const Tensor* tensor, cnp.dtype dtype, owner, int ordinal)
 cdef DeviceArray device_array(Address pointer, tuple shape, tuple strides, cnp.dtype dtype, owner, int ordinal)
 

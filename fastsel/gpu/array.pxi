@@ -35,6 +35,19 @@ cdef DeviceArray device_array(Address pointer, tuple shape, tuple strides, cnp.d
     return array
 
 
+cdef int64_t bytes_in(tuple shape, cnp.dtype dtype) except -1:
+    cdef double size = dtype.itemsize
+    for length in shape:
+        size *= <double>length
+    if size > 9e15:  # below this, a double is exact
+        raise MemoryError(f"the GPU has no room for an array of shape {shape}")
+    return <int64_t>size
+
+
+cdef DeviceArray view_bytes(DeviceArray memory, tuple shape, cnp.dtype dtype):
+    return device_array(memory.pointer, shape, None, dtype, memory.owner, memory.ordinal)
+
+
 @cython.freelist(16)
 @cython.no_gc
 @cython.final

@@ -50,7 +50,7 @@ cdef Digit read_digit(columns, tuple sizes, Py_ssize_t place) except *:
         array = columns[place] if type(columns) is list else columns
         key, radix, digit.dropped, digit.mask = ascending_key(array), sizes[place], 0, ~<uint64_t>0
         digit.least, digit.span = key.shift, min(radix - 1, key.highest - key.shift)
-    digit.column, digit.divider = column_of(array, &key, array.ndim - 1), divider_by(radix)
+    digit.column, digit.divider = column_of(array, &key, array.ndim - 1), Divider(radix, 0, 0)
     if array is columns:
         digit.column.data += place * array.steps[0]
     return digit
@@ -100,6 +100,7 @@ cdef int unpack_digits(Queue queue, columns, tuple sizes, DeviceArray keys, uint
         left -= job.count
         for place in range(job.count):
             job.digits[place] = read_digit(columns, sizes, left + place)
+            job.digits[place].divider = divider_by(job.digits[place].divider.radix)
         rest = queue.scratch(keys.shape, INT64) if left else None
         job.rest = address_of(rest)
         launch_digits(queue, "unpack_columns", &job, cells != 0)

@@ -134,13 +134,6 @@ cdef Address take_from_pool(Queue queue, int64_t size) except 0:
     return pointer
 
 
-cdef inline double bytes_in(tuple shape, cnp.dtype dtype) except -1:
-    cdef double size = dtype.itemsize
-    for length in shape:
-        size *= <double>length
-    return size
-
-
 @cython.no_gc
 cdef class Queue:
     """Work on one stream, from `open` until `close`."""
@@ -188,11 +181,7 @@ cdef class Queue:
         return dense_array(self.arena.pointer + start, 1, &size, BYTE, self.arena.owner, self.card.ordinal)
 
     cpdef DeviceArray scratch(self, tuple shape, cnp.dtype dtype):
-        cdef double size = bytes_in(shape, dtype)
-        if size > 4e18:
-            raise MemoryError(f"the GPU has no room for an array of shape {shape}")
-        cdef DeviceArray memory = self.allocate(<int64_t>size)
-        return device_array(memory.pointer, shape, None, dtype, memory.owner, memory.ordinal)
+        return view_bytes(self.allocate(bytes_in(shape, dtype)), shape, dtype)
 
     cpdef DeviceArray empty(self, tuple shape, cnp.dtype dtype):
         """Memory for a result."""
@@ -237,11 +226,11 @@ cdef class Queue:
 
     cdef DeviceArray mapped(self, tuple shape, cnp.dtype dtype, int64_t most_bytes):
         """In pinned host memory, or None if it is too large."""
-        cdef double size = bytes_in(shape, dtype)
+        cdef int64_t size = bytes_in(shape, dtype)
         if not 0 < size <= min(most_bytes, MAPPED_BYTES - self.mapped_bytes):
             return None
         cdef Address start = <Address>(self.mailbox().pinned + 1) + self.mapped_bytes
-        self.mapped_bytes += (<int64_t>size + 255) & -256
+        self.mapped_bytes += (size + 255) & -256
         return device_array(start, shape, None, dtype, self.held, self.card.ordinal)
 
     cdef int launch(self, variant, str name, int64_t blocks, void* argument, int shared_bytes=-1) except -1:

@@ -8,6 +8,13 @@ cdef enum:
     MOST_SEEDS = 1 << 12
     SMALL_BITMAP = 1 << 18  # cells
     GLANCE = TABLE_THREADS  # draws
+    # A glance settles up to this many values. Telling more apart takes a look in which some draws are equal: the
+    # more the longer the input, as a table of the wrong size then costs more.
+    MOST_GLANCED = 8192
+    FEWEST_PAIRS = 16
+    MOST_PAIRS = 256
+    ITEMS_PER_PAIR = 1 << 18
+    REPEAT_WORDS = 4
     TABLE_WORDS = 5  # see ReportWord
 
 cdef struct Table:
@@ -50,36 +57,44 @@ cdef Table table_job(Queue queue, DeviceArray source, const Key* key, uint64_t l
     return job
 
 
-cdef cnp.ndarray look_at(Queue queue, DeviceArray source, const Key* key, Look* look):
-    """Returns the keys that it drew."""
-    cdef Table job = table_job(queue, source, key, 0)
-    cdef cnp.npy_intp draws = min(<int64_t>GLANCE, source.size)
-    job.groups, job.report = draws, queue.mailbox().report
-    cdef const uint64_t* report = queue.ask(table_variant(queue, key), "draw_keys", 1, &job, 1 + draws, 0)
-    cdef void* keys = <void*>(report + 1)
-    cdef cnp.ndarray glance = cnp.PyArray_Copy(cnp.PyArray_SimpleNewFromData(1, &draws, cnp.NPY_UINT64, keys))
-    look[0] = cpu.kernels.judge_keys(glance, report[0], source.size)
-    look.distinct = min(look.distinct, <double>(look.greatest - look.least) + 1)
-    return glance
-
-
-cdef int look_closer(Queue queue, DeviceArray source, const Key* key, int64_t draws, double most, Look* look) except -1:
-    """Improves the estimate of the distinct values, of which a table should take no more than `most`."""
-    cdef Table job = table_job(queue, source, key, 0)
-    job.groups, job.size, job.report = draws, 16 * draws, queue.mailbox().report
+cdef int64_t begin_counting_repeats(Queue queue, Table job, variant, double most) except -1:
+    """Returns the number of draws."""
+    cdef int64_t pairs = min(max(job.length // ITEMS_PER_PAIR, <int64_t>FEWEST_PAIRS), <int64_t>MOST_PAIRS)
+    job.groups = min(job.length, 1 + <int64_t>sqrt(2 * pairs * most))
+    job.size, job.report = 16 * job.groups, queue.held.report
     cdef DeviceArray slots = queue.allocate(8 * job.size)
     job.item_slots = slots.pointer
     queue.fill_zeros(slots.pointer, slots.size)
-    cdef const uint64_t* repeats = queue.ask(
-        table_variant(queue, key), "count_repeats", ceil_div(draws, TABLE_THREADS), &job, 4, 0
-    )
+    queue.launch(variant, "count_repeats", ceil_div(job.groups, TABLE_THREADS), &job, 0)
+    return job.groups
+
+
+cdef cnp.ndarray look_at(Queue queue, DeviceArray source, const Key* key, double most, Look* look):
+    """Returns the keys of its glance. A table should take no more than `most` values."""
+    cdef Table job = table_job(queue, source, key, 0)
+    cdef cnp.npy_intp count = min(<int64_t>GLANCE, source.size)
+    job.groups, job.report.host = count, queue.mailbox().report.host + 8 * REPEAT_WORDS
+    variant = table_variant(queue, key)
+    queue.request(variant, "draw_keys", 1, &job, REPEAT_WORDS + 1 + count, 0)
+    # The closer look is not always needed, but it runs while the host waits for the glance and judges it.
+    cdef int64_t draws = begin_counting_repeats(queue, job, variant, most)
+    cdef const uint64_t* glanced = queue.held.pinned.reported + <int>REPEAT_WORDS
+    await_words(queue.stream, glanced, 1 + count)
+    cdef void* keys = <void*>(glanced + 1)
+    cdef cnp.ndarray glance = cnp.PyArray_Copy(cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_UINT64, keys))
+    look[0] = cpu.kernels.judge_keys(glance, glanced[0], source.size)
+    cdef const uint64_t* repeats = queue.answer()
     cdef int64_t seen = draws - repeats[3]
-    estimate = cpu.kernels.estimate_distinct(draws, seen, seen - repeats[1], repeats[1] - repeats[2], source.size)[0]
-    look.distinct = min(<double>estimate, source.size * look.changing_share, 1.0 + (look.greatest - look.least))
-    if 3 * seen < draws:  # the length of a tail is a guess, and a table takes the frequent values at little cost
-        look.distinct = min(look.distinct, most)
-    look.unrepeated = seen == draws
-    return 0
+    cdef double cells = 1.0 + (look.greatest - look.least)
+    if min(look.distinct, cells) > MOST_GLANCED and not look.ascending:
+        look.distinct = cpu.kernels.estimate_distinct(
+            draws, seen, seen - repeats[1], repeats[1] - repeats[2], source.size
+        )[0]
+        if 3 * seen < draws:  # the length of a tail is a guess, and a table takes the frequent values at little cost
+            look.distinct = min(look.distinct, most)
+        look.unrepeated = seen == draws
+    look.distinct = min(look.distinct, cells, source.size * look.changing_share)
+    return glance
 
 
 cdef int count_offsets(Queue queue, Table* job, const Key* key, int wanted) except -1:

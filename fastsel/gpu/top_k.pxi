@@ -9,7 +9,7 @@ cdef struct Strides:
 cdef struct TopK:
     Address source, mask, values, indices, listed, offsets, result_offsets, candidates, candidate_counts, states
     Strides source_strides, mask_strides, value_strides, index_strides
-    int64_t rows, inner, length, k, index_bits, index_bytes
+    int64_t rows, inner, length, k, outers, band, index_bits, index_bytes
     Order order
     int64_t sample_rounds, sample_rank, blocks_per_row, candidate_slots, lane_bits
 
@@ -48,6 +48,13 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
     return queue.launch(variant, "write_candidates", blocks, job)
 
 
+cdef inline int64_t band_for(const TopK* job, const Dim* outer, const Dim* inner) noexcept:
+    """Where the results lie closer across the outer rows, those that share a cache line must be written together."""
+    if outer.size == 1 or abs(inner.strides[2]) <= abs(outer.strides[2]):
+        return inner.size
+    return 8 if job.length < 32 * job.k else 32  # narrower bands favour writing, wider ones reading
+
+
 def top_k(
     Queue queue, DeviceArray source, DeviceArray mask, DeviceArray values, DeviceArray indices, int axis, key,
     bint ordered, str method, _threads,
@@ -74,5 +81,6 @@ def top_k(
     job.mask_strides = Strides(outer.strides[3], along.strides[3], inner.strides[3])
     job.rows, job.inner, job.length = outer.size * inner.size, inner.size, along.size
     job.k, job.index_bytes = values.sizes[axis], indices.itemsize
+    job.outers, job.band = outer.size, min(inner.size, band_for(&job, &outer, &inner))
     launch_top_k(queue, &job, &read, ordered, method, job.length)
     return True

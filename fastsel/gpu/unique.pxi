@@ -9,12 +9,6 @@ FEWEST_SLICED = 2_000_000
 MOST_COUNTED_UNSEEN = 6_000_000
 
 cdef enum:
-    # A glance settles up to this many values. Telling more apart takes a look in which some draws are equal: the
-    # more the longer the input, as a table of the wrong size then costs more.
-    MOST_GLANCED = 8192
-    FEWEST_PAIRS = 16
-    MOST_PAIRS = 256
-    ITEMS_PER_PAIR = 1 << 18
     # A table pays while each value comes up this often, and while most of it stays in the L2 cache. Counts
     # halve what it can take; positions, which slow the sort more, double it.
     FEWEST_REPEATS = 32
@@ -27,7 +21,9 @@ cdef enum:
     BITS_PER_VALUE = 64  # and than a table is filled
     MOST_SLICES = 4  # each reads the whole input
     MOST_FORCED_CELLS = 1 << 20
+    FEWEST_UNCROWDED = 24_000_000  # floats, for which windows then gain more than setting a value aside costs
 cdef double COMMON_SHARE = 0.35  # from here on, setting a value aside costs less than sorting it
+cdef double CROWDING_SHARE = 0.03  # and from here on, it rules out windows
 
 
 cdef inline double most_hashed(int64_t n, int wanted) noexcept:
@@ -58,6 +54,16 @@ cdef Groups try_tables(Queue queue, DeviceArray source, const Key* key, int want
         groups = group_by_hashing(queue, source, key, wanted, slots)
         distinct = 8 * max(slots, <double>CACHED_SLOTS)
     return groups
+
+
+cdef inline bint setting_aside_pays(const Look* look, const Key* key, int64_t n, int wanted) noexcept:
+    if key.width <= 2 or look.ascending:  # all such narrow keys can be counted
+        return False
+    if look.common_share > COMMON_SHARE:
+        return look.distinct > CACHED_SLOTS
+    cdef bint wants_windows = key.floating and key.width == 4 and not wanted & (INDEX | INVERSE)
+    wants_windows &= n >= FEWEST_UNCROWDED and look.distinct > most_hashed(n, wanted)
+    return wants_windows and look.common_share > CROWDING_SHARE
 
 
 cdef Groups group_around_common(
@@ -113,17 +119,9 @@ cdef Groups find_groups(
         return group_by_sorting(queue, source, &key, made, wanted, False)
 
     cdef Look look
-    cdef cnp.ndarray glance = look_at(queue, source, &key, &look)
-    may_set_aside &= auto and key.width > 2  # all narrower keys can be counted
-    may_set_aside &= look.common_share > COMMON_SHARE and look.distinct > CACHED_SLOTS and not look.ascending
-    if may_set_aside or regime == "common":
+    cdef cnp.ndarray glance = look_at(queue, source, &key, most_hashed(n, wanted), &look)
+    if regime == "common" or (auto and may_set_aside and setting_aside_pays(&look, &key, n, wanted)):
         return group_around_common(queue, source, given_key, wanted, cells, look.commonest)
-    cdef int64_t pairs = min(max(n // ITEMS_PER_PAIR, <int64_t>FEWEST_PAIRS), <int64_t>MOST_PAIRS)
-    cdef double most = most_hashed(n, wanted)
-    if look.unrepeated and 2 * most < look.distinct:  # no table will do; so few draws may have missed repeats
-        look.unrepeated = False
-    elif look.distinct > MOST_GLANCED and not look.ascending:
-        look_closer(queue, source, &key, <int64_t>sqrt(2 * pairs * most), most, &look)
     cdef Marks marks
     if regime == "in order" or (auto and look.ascending and look.least < look.greatest):
         marks = run_marks(queue, source, &key).count(queue)
@@ -148,7 +146,8 @@ cdef Groups find_groups(
         least, span = exact_range(queue, source, given_key)
     if span < most_cells:
         return group_by_bitmap(queue, source, &key, wanted, least, span + 1)
-    return group_by_sorting(queue, source, &key, made, wanted, look.unrepeated)
+    # So many narrower keys nearly always have a few repeats that no draw met.
+    return group_by_sorting(queue, source, &key, made, wanted, look.unrepeated and key.width == 8)
 
 
 def unique(Queue queue, DeviceArray source, key, int wanted, uint64_t cells, str regime, _threads):

@@ -192,20 +192,28 @@ cdef void renumber_share(const Hashing* job, Py_ssize_t share, void* _scratch) n
     )
 
 
-cdef grow_table(Hashing* job, Py_ssize_t share, double distinct):
-    """Gives a share an empty table for `distinct` ranks, and returns its memory."""
-    cdef Table* table = job.tables + share
-    cdef Table old = table[0]
-    table.outgrown, table.size = old.slots, table_size(job, distinct)
-    cdef Py_ssize_t numbers = table_room(job, table.size) + BATCH
-    storage = new_scratch(table.size * sizeof(Slot) + numbers * (8 if job.indexing else 4), &table.slots)
-    table.places = <uint32_t*>(table.slots + table.size)
-    table.firsts = table.places + numbers if job.indexing else <uint32_t*>NULL
-    if table.used:
-        memcpy(table.places, old.places, table.used * sizeof(uint32_t))
-    if table.used and job.indexing:
-        memcpy(table.firsts, old.firsts, table.used * sizeof(uint32_t))
-    return storage
+cdef Py_ssize_t carve_tables(const Hashing* job, char* free) noexcept:
+    """For the shares that have items left. Each keeps what it has numbered so far."""
+    cdef bint measuring = free == NULL
+    cdef Py_ssize_t share, numbers
+    cdef Table* table
+    cdef Table grown
+    for share in range(job.shares.count):
+        table = job.tables + share
+        if table.next >= share_stop(&job.shares, share):
+            continue
+        grown, numbers = table[0], table_room(job, table.size) + BATCH
+        grown.outgrown, grown.slots = table.slots, <Slot*>carve(&free, table.size * sizeof(Slot))
+        grown.places = <uint32_t*>carve(&free, numbers * sizeof(uint32_t))
+        grown.firsts = <uint32_t*>carve(&free, numbers * sizeof(uint32_t)) if job.indexing else <uint32_t*>NULL
+        if measuring:
+            continue
+        if table.used:
+            memcpy(grown.places, table.places, table.used * sizeof(uint32_t))
+        if table.used and job.indexing:
+            memcpy(grown.firsts, table.firsts, table.used * sizeof(uint32_t))
+        table[0] = grown
+    return <Py_ssize_t>free
 
 
 cdef list fill_tables(Hashing* job, double distinct, Py_ssize_t most_distinct, rank_t* _width):
@@ -213,20 +221,29 @@ cdef list fill_tables(Hashing* job, double distinct, Py_ssize_t most_distinct, r
     cdef Py_ssize_t share, start, stop
     cdef Table* table
     cdef double projected
-    cdef list outgrown, tables = [grow_table(job, share, distinct) for share in range(job.shares.count)]
-    while True:
+    cdef char* free
+    cdef list owners = [None] * job.shares.count
+    cdef bint unfinished = True
+    for share in range(job.shares.count):
+        job.tables[share].size = table_size(job, distinct)
+    while unfinished:
+        # One piece for all is large enough for huge pages, where a piece for each would take thousands of faults.
+        memory, outgrown = new_scratch(carve_tables(job, NULL) + CACHE_LINE, &free), owners[:]
+        for share in range(job.shares.count):
+            if job.tables[share].next < share_stop(&job.shares, share):
+                owners[share] = memory
+        carve_tables(job, line_aligned(free))
         for_shares(<Task>fill_table[rank_t], job, &job.shares)
-        outgrown = []
+        del outgrown
+        unfinished = False
         for share in range(job.shares.count):
             table, start, stop = job.tables + share, share * job.shares.size, share_stop(&job.shares, share)
             if table.probes_left <= 0 or (table.next < stop and table.used > most_distinct):
                 return None
             if table.next < stop:
-                projected = table.used * <double>(stop - start) / (table.next - start)
-                outgrown.append(tables[share])
-                tables[share] = grow_table(job, share, max(table.used + 1, min(projected, 3.0 * table.used)))
-        if not outgrown:
-            return tables
+                projected, unfinished = table.used * <double>(stop - start) / (table.next - start), True
+                table.size = table_size(job, max(table.used + 1, min(projected, 3.0 * table.used)))
+    return owners
 
 
 cdef Groups group_by_hashing(
