@@ -392,8 +392,11 @@ cdef class DeviceCall(Call):
         cdef DeviceArray array = self.site.view_plain(x)
         if array is None or not array.size:
             return None
-        seen[0] = Seen(array.ndim, &array.sizes[0], &array.steps[0], array.size, <void*>array.dtype)
+        seen[0] = Seen(array.ndim, &array.sizes[0], &array.steps[0], array.size, <void*>array.dtype, array.pointer)
         return array
+
+    cdef view_target(self, x, Seen* seen):
+        return None if self.site.returns_copies else self.view(x, seen)
 
     cdef empty(self, int ndim, const int64_t* sizes, cnp.dtype dtype):
         return self.site.empty(as_tuple(sizes, ndim), dtype)
@@ -401,8 +404,8 @@ cdef class DeviceCall(Call):
     cdef scratch(self, int64_t size, cnp.dtype dtype):
         return self.site.scratch((size,), dtype)
 
-    cdef flatten(self, matrix):
-        return self.site.flatten(matrix)
+    cdef flatten(self, array):
+        return self.site.flatten(array)
 
     cdef bint pack_in_range(self, columns, tuple shape, keys, threads) except -1:
         _kernels.begin_flatten(self.site, columns, shape, keys)

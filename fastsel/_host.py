@@ -51,6 +51,7 @@ class HostSite:
     on_host = True
     empty: Any = staticmethod(cpu.kernels.empty)
     scratch = empty
+    restride: Any = staticmethod(cpu.kernels.restride)
 
     def __init__(self) -> None:
         self.backend = cpu.kernels
@@ -108,10 +109,6 @@ class HostSite:
 
     def contiguous(self, array: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(array, order="C")
-
-    def restride(self, array: NDArray[Any], shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
-        raw = array.view(f"u{array.itemsize}")
-        return np.lib.stride_tricks.as_strided(raw, shape, strides).view(array.dtype)
 
     def close(self) -> None:
         pass

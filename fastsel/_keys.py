@@ -78,6 +78,8 @@ def _time_element() -> Element:
 
 class _Elements(dict["np.dtype[Any]", Element | None]):
     def __missing__(self, dtype: "np.dtype[Any]") -> Element | None:
+        if dtype.kind in "SUTOc":  # whose names take long to make
+            return None
         if dtype == BFLOAT16 or dtype.name == "bfloat16":
             element = _float_element(2, _BFLOAT16_INFINITY_BITS)
         elif dtype.kind in "iub":

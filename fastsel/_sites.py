@@ -62,7 +62,7 @@ def is_tensor(x: object) -> bool:
 
 
 def needs_gradient(x: Any) -> bool:
-    return getattr(x, "requires_grad", False) is True and is_tensor(x) and sys.modules["torch"].is_grad_enabled()
+    return is_tensor(x) and x.requires_grad and sys.modules["torch"].is_grad_enabled()
 
 
 def refuse_gradient(x: Any, name: str) -> None:

@@ -95,10 +95,14 @@ def top_k(
         check_choice(method, "method", METHODS)
     threads = 0 if threads is None else as_threads(threads)
 
-    if out is index_dtype is None and (
-        plain := _plain.top_k(a, k, axis, where, order, sorted, method, device, threads)
-    ):
+    if plain := _plain.top_k(a, k, axis, where, index_dtype, out, order, sorted, method, device, threads):
         return _new_tuple(TopKResult, plain)
+    if out is None and needs_gradient(a):
+        values, indices = top_k(
+            a.detach(), k, axis=axis, mode=mode, sorted=sorted, nan=nan, where=where, index_dtype=index_dtype,
+            method=method, device=device, threads=threads or None,
+        )  # fmt: skip
+        return _new_tuple(TopKResult, (_with_gradient(a, values, indices, axis, where is not None), indices))
     if is_lazy(a):
         from ._dask.top_k import lazy_top_k
 
@@ -148,8 +152,6 @@ def top_k(
             values = values.astype(array.dtype, copy=False)
         if site is not NUMPY:
             values, indices = site.give(values), site.give(indices)
-            if needs_gradient(a):
-                values = _with_gradient(a, values, indices, axis, where is not None)
         return _new_tuple(TopKResult, (values, indices))
     finally:
         site.close()
@@ -243,7 +245,7 @@ def _view_out(
 
 
 def _with_gradient(a: Any, values: Any, indices: Any, axis: int | None, masked: bool) -> Any:
-    source = a.reshape(-1) if axis is None else a
+    source, dim = (a.reshape(-1), 0) if axis is None else (a, as_integer(axis, "axis"))
     if not masked:
-        return source.gather(axis or 0, indices.long())
-    return sys.modules["torch"].where(indices >= 0, source.gather(axis or 0, indices.long().clamp(min=0)), values)
+        return source.gather(dim, indices.long())
+    return sys.modules["torch"].where(indices >= 0, source.gather(dim, indices.long().clamp(min=0)), values)

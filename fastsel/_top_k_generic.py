@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from ._host import NUMPY
 from ._layout import broadcast
 
+_FEWEST_SHORTLISTED = 128  # fewer items are sorted in less time than a shortlist takes
+
 
 def is_nan(array: NDArray[Any]) -> NDArray[np.bool_]:
     if array.dtype.kind == "T":
@@ -24,6 +26,13 @@ def _shortlist(rows: NDArray[Any], k: int, largest: bool) -> NDArray[np.intp]:
     losing = rows < threshold if largest else threshold < rows
     width = rows.shape[1] - losing.sum(axis=1).min()
     return np.argsort(losing, axis=1, kind="stable")[:, :width]
+
+
+def _best_without_nan(rows: NDArray[Any], each: NDArray[np.intp], k: int, largest: bool) -> Any:
+    length, step = rows.shape[1], -1 if largest else 1  # reversing before and after a sort keeps ties in order
+    is_long = length > 2 * k and rows.size > _FEWEST_SHORTLISTED
+    columns = (_shortlist(rows, k, largest) if is_long else np.arange(length) + 0 * each)[:, ::step]
+    return columns[each, rows[each, columns].argsort(axis=1, kind="stable")[:, ::step][:, :k]]
 
 
 def dense_ranks(rows: NDArray[Any], unranked: NDArray[np.bool_]) -> NDArray[np.timedelta64]:
@@ -58,23 +67,22 @@ def generic_top_k(
         mask = broadcast(NUMPY, mask, array.shape, "where")
     if axis is None:
         array, mask, axis = array.reshape(-1), None if mask is None else mask.reshape(-1), 0
-    array = np.moveaxis(array, axis, -1)
+    array = array.swapaxes(axis, -1)
     shape = (*array.shape[:-1], k)
     if k == 0 or array.size == 0:
         values, indices = np.empty(shape, array.dtype), np.empty(shape, np.int64)
-        return np.moveaxis(values, -1, axis), np.moveaxis(indices, -1, axis)
+        return values.swapaxes(axis, -1), indices.swapaxes(axis, -1)
 
     rows = array.reshape(-1, array.shape[-1])
-    eligible = None if mask is None else np.moveaxis(mask, axis, -1).reshape(rows.shape)
+    eligible = None if mask is None else mask.swapaxes(axis, -1).reshape(rows.shape)
     unranked = is_nan(rows) if eligible is None else is_nan(rows) | ~eligible
-    columns = None
+    each = np.arange(len(rows))[:, None]
     if rows.dtype.kind != "V" and not unranked.any():
-        columns = _shortlist(rows, k, mode == "largest")
-        rows, unranked, eligible = np.take_along_axis(rows, columns, axis=1), columns < 0, None
-    ranks = dense_ranks(rows, unranked)
-    indices = top_k(ranks, k, mode=mode, nan=nan, where=eligible, method=method, threads=threads).indices
-    values = np.take_along_axis(rows, indices, axis=1)
-    values[indices < 0] = np.nan if rows.dtype.kind in "fc" else np.zeros((), rows.dtype)
-    if columns is not None:
-        indices = np.take_along_axis(columns, indices, axis=1)
-    return np.moveaxis(values.reshape(shape), -1, axis), np.moveaxis(indices.reshape(shape), -1, axis)
+        indices = _best_without_nan(rows, each, k, mode == "largest")
+        values = rows[each, indices]
+    else:
+        ranks = dense_ranks(rows, unranked)
+        indices = top_k(ranks, k, mode=mode, nan=nan, where=eligible, method=method, threads=threads).indices
+        values = rows[each, indices]
+        values[indices < 0] = np.nan if rows.dtype.kind in "fc" else np.zeros((), rows.dtype)
+    return values.reshape(shape).swapaxes(axis, -1), indices.reshape(shape).swapaxes(axis, -1)

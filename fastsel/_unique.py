@@ -85,7 +85,7 @@ def unique(
     """
     flags = (return_index, return_inverse, return_counts)
     threads = 0 if threads is None else as_threads(threads)
-    if equal_nan and (plain := _plain.unique(ar, flags, axis, False, sorted, device, threads)) is not None:
+    if (plain := _plain.unique(ar, flags, axis, equal_nan, False, sorted, device, threads)) is not None:
         return plain
     return _group(_find_sorted if sorted else _find_as_met, ar, flags, axis, equal_nan, device, threads)
 
@@ -113,7 +113,7 @@ def unique_consecutive(
     """
     flags = (return_index, return_inverse, return_counts)
     threads = 0 if threads is None else as_threads(threads)
-    if equal_nan and (plain := _plain.unique(ar, flags, axis, True, True, device, threads)) is not None:
+    if (plain := _plain.unique(ar, flags, axis, equal_nan, True, True, device, threads)) is not None:
         return plain
     return _group(_find_runs, ar, flags, axis, equal_nan, device, threads)
 

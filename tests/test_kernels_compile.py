@@ -18,6 +18,7 @@ def each_variant(shared_limit):
         yield from (variants.copy_module(width), variants.rows_module(width))
         for rows, n, k in [(9999, 20, 9), (999, 400, 9), (999, 50_000, 1000), (1, 1 << 33, 5000)]:
             yield top_k_plan.plan_top_k(rows, n, k, width, False, "auto", 132, shared_limit, n).module
+        yield top_k_plan.plan_top_k(99_999, 30, 20, width, True, "auto", 132, shared_limit, 90).module
         entry_bytes = {1: 4, 2: 8, 4: 8, 8: 16}[width]
         yield variants.sort_module(entry_bytes, width, entry_bytes == 16, shared_limit)[0]
         yield variants.runs_module(width, entry_bytes)

@@ -139,15 +139,27 @@ def test_short_cuts_agree_with_the_general_steps(convert):
     rng = np.random.default_rng(0)
     a, points = rng.integers(0, 9, (6, 40)).astype(np.float32), rng.integers(0, 5, (2, 40))
     matrix, columns, mask, indices, numbers = map(convert, (a, a.T, a > 2, points, points[0].astype(np.uint8)))
+    cube = indices.reshape(4, 5, 4)
     for name, arguments, options in [
         ("top_k", (matrix, 3), {"axis": 0, "where": mask}),
+        ("top_k", (matrix, 3), {"index_dtype": np.int32}),
+        ("top_k", ([3, 1.5, 3], 2), {}),
+        ("unique", ((3, 1, 3), True), {}),
+        ("unique", (cube, True, True), {}),
+        ("unique", (cube.swapaxes(0, 2), True, True), {}),
+        ("unique_consecutive", (cube[:, ::2], True, True), {}),
+        *(("unique_all", (x,), {}) for x in (matrix, cube, convert(np.where(a > 7, np.nan, a)))),
         ("unique", (columns, False, True, True), {}),
         ("unique", (columns, True, True), {}),
         ("unique", (columns, True, True, True), {"sorted": False}),
         ("unique", (columns, False, True), {"sorted": False}),
         ("unique_consecutive", (columns, True, True, True), {}),
         ("flatten_indices", (indices, (5, 5)), {}),
-        ("unflatten_indices", (numbers, (2, 3)), {}),
+        ("flatten_indices", ((cube, cube.swapaxes(0, 2)), [5, 5]), {}),
+        ("flatten_indices", ([numbers, indices[1]], (5, 5)), {}),
+        *(("flatten_indices", (point, (5, 5)), {}) for point in (indices[:, 7], (3, 4), (np.int8(3), 4), [[1], [2]])),
+        *(("unflatten_indices", (flat, [2, 3]), {}) for flat in (numbers, indices.T, cube, numbers[3], 4, [4, 1])),
+        ("coalesce", (tuple(indices), matrix[0], [5, 5]), {}),
         *(("coalesce", (indices, numbers, (5, 5)), {"reduce": reduce}) for reduce in ("sum", "mean", "last")),
         ("coalesce", (indices, matrix[0], (5, 1 << 40)), {"reduce": "first"}),
     ]:

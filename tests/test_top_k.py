@@ -17,7 +17,7 @@ ORDERS = [("largest", "last"), ("smallest", "last"), ("largest", "largest"), ("s
 
 @pytest.fixture(autouse=True)
 def internal_methods(monkeypatch):
-    extra = ("best", "columns", "thread", "warps", "lanes", "segments", "warp", "block", "grid")
+    extra = ("best", "columns", "thread", "warps", "lanes", "segments", "warp", "tile", "block", "grid")
     monkeypatch.setattr(_top_k, "METHODS", (*_top_k.METHODS, *extra))
 
 
@@ -27,6 +27,7 @@ def methods(backend, n, k, masked=False):
         able = {
             **dict.fromkeys(["thread", "warps", "lanes", "segments"], k <= 16),
             "warp": n <= 512,
+            "tile": n <= 96,
             "block": k <= 1024,
             "grid": True,
         }

@@ -91,11 +91,15 @@ def test_refused_out_is_left_alone(backend):
         ((np.zeros(2), spare), TypeError, "dtype int64, not float64"),
         ((spare, np.zeros(2, np.int16)), TypeError, "int64 or int32, not int16"),
         ((np.broadcast_to(np.arange(2), 2), spare), ValueError, "read-only"),
+        ((np.lib.stride_tricks.as_strided(spare.copy(), [2], [0]), spare), ValueError, "broadcast"),
+        ((a[::-1][:2], spare), ValueError, "overlaps the input"),
         (([0, 0], spare), TypeError, "must be an array"),
         (spare, TypeError, "pair"),
     ]:
         with pytest.raises(error, match=message):
             backend.top_k(a, 2, out=out)
+    with pytest.raises(ValueError, match="overlaps the input"):
+        backend.top_k(a, 2, out=(spare.copy(), spare), where=spare.view(bool)[:10])
     assert (a.tolist(), spare.tolist()) == (list(range(10)), [0, 0])
 
 

@@ -16,7 +16,7 @@ def check(name: str, *arguments: Any, method: str | None = None, **options: Any)
     np.testing.assert_equal(ours, function(*arguments, **options))
 
 
-_top_k.METHODS += ("thread", "lanes", "warps", "segments", "grid")
+_top_k.METHODS += ("thread", "lanes", "warps", "segments", "tile", "grid")
 _kernels.FEWEST_PAIRED, _kernels.FEWEST_SLICED, _kernels.MOST_FAN = 1, 1, 5
 _kernels.SPREAD_LEAVES = 2
 rng = np.random.default_rng(0)
@@ -32,6 +32,7 @@ for dtype in ("f4", "i8"):
     check("top_k", a, 2, axis=0, method="thread")
     check("top_k", a[:, 1:].reshape(300, -1), 5, axis=0)
     check("top_k", a.T, 3, axis=0, method="warps")
+    check("top_k", a[:, 1:].reshape(90, -1), 50, axis=0, method="tile")
     check("top_k", a, 40, method="grid")
     check("top_k", a.astype("i2"), 30_000)
     check("top_k", a.T, 9, axis=None)

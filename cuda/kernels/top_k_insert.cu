@@ -7,6 +7,7 @@
 // A thread's best HELD >= k entries, in order.
 struct Best {
     static constexpr int IN_FLIGHT = 8;
+    static constexpr int SHORTEST_BY_VECTORS = 64;  // the vectors at the ends of a row are loaded item by item
     Entry entries[HELD];
 
     DEVICE Best() {
@@ -43,6 +44,35 @@ struct Best {
                 if (first + i * step < stop && row.competes(first + i * step))
                     insert(row.entry(row.p.order.key(items[i]), first + i * step));
         }
+    }
+    // For k = 1, in a contiguous row without a mask: inserts the best item of every `step`-th vector.
+    DEVICE void scan_vectors(const Row& row, Index first, Index stop, int step) {
+        for (; first < stop; first += TILE_VECTORS * step) {
+            Vector tile[TILE_VECTORS];
+            const int loaded = row.items.load_tile(first, step, stop, tile);
+#pragma unroll
+            for (int i = 0; i < TILE_VECTORS; i++) {
+                Key best = TOP_KEY;
+                int at = 0;
+#pragma unroll
+                for (int j = 0; j < VECTOR_ITEMS; j++) {
+                    const Key key = row.p.order.clamp(row.p.order.raw(tile[i].aligned(j)));
+                    if (KEY_PADDING) best = least<Key>(best, key | j), at = best % VECTOR_ITEMS;
+                    else if (key < best) best = key, at = j;
+                }
+                if (i < loaded) insert(row.entry(best, greatest<Index>(0, row.items.first_of(first + i * step) + at)));
+            }
+        }
+    }
+    // Inserts a part of the row, which `step` threads share.
+    DEVICE void scan_part(const Row& row, u32 part, u32 parts, int own, int step) {
+        const bool by_vectors =
+            HELD == 1 && !row.p.mask && row.items.stride == ITEM_BYTES && row.p.length >= SHORTEST_BY_VECTORS;
+        const i64 total = by_vectors ? row.items.vectors() : row.items.length;
+        const i64 share = parts == 1 ? total : share_of(total, parts, step);
+        const Index first = part * share + own, stop = least(total, (part + 1) * share);
+        if (by_vectors) scan_vectors(row, first, stop, step);
+        else scan(row, first, stop, step);
     }
     template <int Most> DEVICE void scan_few(const Row& row) {
         Item items[Most];
@@ -121,7 +151,7 @@ KERNEL_OF(RESIDENT_THREADS, top_k_lanes, TopK) {
     const i64 number = grid_thread() >> p.lane_bits;
     const Row row(p, least(number, p.rows - 1));
     Best best;
-    best.scan(row, own, number < p.rows ? row.items.length : 0, lanes);
+    if (number < p.rows) best.scan_part(row, 0, 1, own, lanes);
     for (int first = 0; first < p.k; first += lanes) {
         const Entry result = best.take_best(least<int>(lanes, p.k - first), lanes);
         if (number < p.rows && first + own < row.k) row.write(first + own, result);
@@ -133,9 +163,8 @@ KERNEL_OF(RESIDENT_THREADS, top_k_segment, TopK) {
     __shared__ Entry offered[WARPS][HELD];
     const u32 number = blockIdx.x % u32(p.rows), segment = blockIdx.x / u32(p.rows);  // rows may share cache lines
     const Row row(p, number);
-    const i64 share = share_of(p.length, p.blocks_per_row, THREADS);
     Best own, best;
-    own.scan(row, segment * share + threadIdx.x, least<i64>(row.items.length, (segment + 1) * share), THREADS);
+    own.scan_part(row, segment, p.blocks_per_row, threadIdx.x, THREADS);
     const Entry of_warp = own.take_best(p.k);
     if (lane() < p.k) offered[warp()][lane()] = of_warp;
     __syncthreads();

@@ -14,6 +14,7 @@ _Groups = tuple[_Array | None, _Array | None, _Array | None, _Array | None]  # s
 SERIAL_FUNCTIONS_ADDRESS: int
 
 def empty(shape: tuple[int, ...], dtype: Any) -> _Array: ...
+def restride(array: _Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> _Array: ...
 
 # For arrays that are not empty. False if the dimensions other than `axis` do not merge into two.
 def top_k(

@@ -61,6 +61,14 @@ def empty(tuple shape not None, cnp.dtype dtype not None):
     return allocate(len(shape), sizes, dtype)
 
 
+def restride(cnp.ndarray array not None, tuple shape not None, tuple strides not None):
+    cdef int64_t[MOST_DIMS] sizes, steps
+    cdef Py_ssize_t dim
+    for dim in range(min(len(shape), <Py_ssize_t>MOST_DIMS)):  # NumPy refuses more
+        sizes[dim], steps[dim] = shape[dim], strides[dim]
+    return view_memory(array.data, len(shape), sizes, steps, array.descr, array)
+
+
 cdef inline cnp.ndarray new_array(cnp.npy_intp count, int width):
     """Uninitialised signed integers."""
     return allocate(1, &count, <cnp.dtype>SIGNED[bit_length(width)])

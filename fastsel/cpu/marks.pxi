@@ -65,11 +65,19 @@ cdef inline uint64_t word_differs(const rank_t* first, const rank_t* second) noe
     return ~bits
 
 
+cdef inline uint64_t word_equals(const rank_t* ranks, rank_t rank) noexcept nogil:
+    cdef int i, width = sizeof(rank_t), lanes = VEC_BYTES // width
+    cdef uint64_t bits = 0
+    for i in range(WORD // lanes):
+        bits |= vec_equal_bits(vec_load(ranks + i * lanes), vec_splat(rank, width), width) << i * lanes
+    return bits
+
+
 cdef inline bint mark_batch(
     Marking* job, const Layout* line, Py_ssize_t start, Py_ssize_t count, uint64_t* words, rank_t* buffer
 ) noexcept nogil:
     """Adds one column's marks, and returns whether any position is still unmarked."""
-    cdef Py_ssize_t i, word, lead = start == 0
+    cdef Py_ssize_t word, lead = start == 0
     cdef uint64_t valid, descents, any_descent = 0, unmarked = 0
     cdef const rank_t* ranks = buffer
     if count == BATCH and not lead:
@@ -86,8 +94,7 @@ cdef inline bint mark_batch(
             words[word] |= descents | (word_greater(ranks + 1, ranks) & valid)
             any_descent |= descents
         if job.nans:
-            for i in range(count_bits(valid)):
-                words[word] |= <uint64_t>(ranks[i + 1] == <rank_t>job.order.nan) << i
+            words[word] |= word_equals(ranks + 1, <rank_t>job.order.nan) & valid
         unmarked |= valid & ~words[word]
         ranks += WORD
     if any_descent and not job.descended:

@@ -1,7 +1,7 @@
 # Launches cuda/kernels/rows.cu.
 
 # Comparing rows takes less time than packing and sorting them up to this many for each key that they fill.
-COMPARED_ROWS_PER_KEY = 150_000
+COMPARED_ROWS_PER_KEY = 400_000
 MOST_SAMPLED_ROWS = 2048
 
 cdef enum:
@@ -38,7 +38,7 @@ def first_difference(Queue queue, DeviceArray matrix, key, DeviceArray index, De
 
 def rank_rows(Queue queue, DeviceArray matrix, key, double keys, _threads):
     cdef Rows job = rows_job(queue, matrix, key)
-    keys = keys or min(0.7, 0.1 + job.columns * matrix.itemsize / 40.0)  # narrow rows are likely to pack well
+    keys = keys or min(0.7, 0.15 + job.columns * matrix.itemsize / 80.0)  # narrow rows are likely to pack well
     if job.columns > MOST_COMPARED_COLUMNS or job.rows > min(keys * <double>COMPARED_ROWS_PER_KEY, MOST_COMPARED_ROWS):
         return None
     cdef DeviceArray ranks = queue.scratch((job.rows,), INT32), memory

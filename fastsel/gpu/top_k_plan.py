@@ -24,9 +24,11 @@ _SHORTEST_SEGMENT = 256
 _LONGEST_WARP_ROW = 512
 _MOST_WARP_K = 16
 _LONGEST_RANKED_ROW = 128  # for any k, by comparing all pairs
+_FEWEST_TILED_ROWS = 1 << 14
 # Beyond this, even the least k gains more from a block's wide loads than it loses at its barriers.
+# k = 1 has wide loads of its own, and goes three times as far.
 _LONGEST_LANES_ROW = 8192
-# In few rows it needs no guess. That repays its single loads, and its steps up to about this many.
+# In few rows, a small k needs no guess. That repays its single loads, and its steps up to about this many.
 _MOST_SEGMENT_K, _MOST_SEGMENT_STEPS = 4, 40_000_000
 _LONGEST_WHOLE_ROW = 40_000  # a block then takes as long as the launch that merges segments
 # A row this short is read a second time from the L1 cache, which beats sampling it.
@@ -64,6 +66,7 @@ class _Call(NamedTuple):
     width: int
     adjacent: bool
     multiprocessors: int
+    shared_limit: int
     shortest: int
 
     def entry_bytes(self, index_bits: int = 0) -> int:
@@ -123,18 +126,29 @@ def _lanes_pay(call: _Call) -> bool:
         return True
     inserting = 1.4 + 1.6 * _power_of_two(k) if width == 8 else 1.1 + 0.5 * _power_of_two(k)
     selecting, factor = (1.5 + 390 / n, 1.7) if call.fits_warp else (1.6 + 3500 / n, 2.2)
-    fills_card = rows >= max(8 * call.multiprocessors, n // 4)
-    return fills_card and n <= _LONGEST_LANES_ROW and inserting < selecting * (factor if width == 8 else 1)
+    fills_card = rows >= max(8 * call.multiprocessors, n * width // 16 if k == 1 else n // 4)
+    return (
+        fills_card
+        and n <= _LONGEST_LANES_ROW * (3 if k == 1 else 1)
+        and inserting < selecting * (factor if width == 8 else 1)
+    )
 
 
 def _long_segments_pay(call: _Call) -> bool:
     rows, n, k, width = call[:4]
     if call.fits_warp or k > _MOST_SEGMENT_K:
         return False
-    if k == 1 and width >= 4:  # as fast as memory
+    if k == 1 and (width >= 4 or not call.adjacent):  # as fast as memory
         return rows <= 2 * call.multiprocessors or n > _LONGEST_LANES_ROW
     few_steps = rows * n * k * (2.5 if width == 8 else 1) <= _MOST_SEGMENT_STEPS
     return few_steps and rows <= call.multiprocessors // 4 and (k == 1 or n > 2 * _LONGEST_WHOLE_ROW)
+
+
+def _tile_pays(call: _Call) -> bool:
+    """Ranking all pairs costs less than a warp's scattered loads and stores, or the warp would do so too."""
+    rows, n, k, width = call[:4]
+    ranks_cheaply = n <= 32 if width == 8 else n <= 48 or (32 < k and n <= _LONGEST_RANKED_ROW)
+    return call.adjacent and rows >= _FEWEST_TILED_ROWS and ranks_cheaply
 
 
 def _choose_in_registers(call: _Call) -> str | None:
@@ -148,13 +162,19 @@ def _choose_in_registers(call: _Call) -> str | None:
             method = _insertion_for_adjacent_rows(call)
         else:
             method = "lanes" if _lanes_pay(call) else "segments" if _long_segments_pay(call) else None
-    return method or ("warp" if call.fits_warp else None)
+    return method or ("tile" if _tile_pays(call) else "warp" if call.fits_warp else None)
 
 
 def _plan_threads(call: _Call) -> Plan:
     # A block with little to do ends sooner than the next can start.
     blocks = min(ceil(call.rows / 256), max(16 * call.multiprocessors, call.rows * call.n // 4096))
     return Plan("top_k_thread", call.register_module("top_k_insert", call.k, 256), blocks)
+
+
+def _plan_tiles(call: _Call) -> Plan:
+    longest, entry_bytes = 32 * ceil(call.n / 32), call.entry_bytes(8)
+    variant = call.module("top_k_tile", 256, 32 * longest * (entry_bytes + 1), entry_bytes, LONGEST=longest)
+    return Plan("top_k_tile", variant, ceil(call.rows / 32))
 
 
 def _plan_lanes(call: _Call) -> Plan:
@@ -232,9 +252,9 @@ def _plan_grid(call: _Call, threads: int, finisher: Module | None, limited: bool
     return Plan("filter_candidates", variant, *shape, finisher, call.entry_bytes())
 
 
-def _plan_filter(call: _Call, method: str, shared_limit: int) -> Plan:
+def _plan_filter(call: _Call, method: str) -> Plan:
     limited = method != "sort"
-    most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, call.entry_bytes()) <= shared_limit)
+    most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, call.entry_bytes()) <= call.shared_limit)
     threads = max(64, _power_of_two((min(call.n, call.k / _BLOCK_FILL) if limited else call.n) / SLOTS))
     fits = threads <= most_threads
     # An adjacent row's items are loaded one by one, each at the cost of a vector. Narrow ones cost as much as words.
@@ -263,7 +283,7 @@ def plan_top_k(
     """
     if method == "heap":
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
-    call = _Call(rows, n, k, width, adjacent, multiprocessors, shortest)
+    call = _Call(rows, n, k, width, adjacent, multiprocessors, shared_limit, shortest)
     chosen = (_choose_in_registers(call) or method) if method in ("auto", "select") else method
     if chosen == "thread":
         return _plan_threads(call)
@@ -275,4 +295,6 @@ def plan_top_k(
         return _plan_long_segments(call)
     if chosen == "warp":
         return Plan("top_k_warp", call.register_module("top_k_warp", n / 32, 128), ceil(rows / 4))
-    return _plan_filter(call, chosen, shared_limit)
+    if chosen == "tile":
+        return _plan_tiles(call)
+    return _plan_filter(call, chosen)

@@ -95,6 +95,13 @@ cdef inline void plan_folding(Plan* plan, Py_ssize_t n, Py_ssize_t k, int width)
             plan.block = 0
 
 
+cdef inline double row_nanoseconds(const Plan* plan, Py_ssize_t n, Py_ssize_t k, int width) noexcept nogil:
+    cdef double reading = n * (0.5 if plan.staged else 0.025 * width)
+    if plan.algorithm == SELECT:  # the first items are read twice, and some ten candidates are sorted for any k
+        reading += min(n, 16 * WORD) * 0.07 * width + 50
+    return reading + (10.0 * k + 20 if n > 1 else 1)
+
+
 cdef Plan plan_top_k(
     const Layout* source, Py_ssize_t k, bint masked, Algorithm algorithm, int threads, bint shares_sorts=True,
     bint outer_first=False,
@@ -107,9 +114,7 @@ cdef Plan plan_top_k(
     cdef bint in_place = source.stride == source.width or (n == 1 and plan.algorithm == BEST)
     plan.staged = plan.algorithm != COLUMNS and (masked or not in_place)
     plan.best_in_place, plan.outer_first = plan.algorithm == BEST and not plan.staged, outer_first
-    plan.threads = threads = useful_threads(
-        rows * (n * (0.5 if plan.staged else 0.025 * source.width) + (10.0 * k + 20 if n > 1 else 1)), threads
-    )
+    plan.threads = threads = useful_threads(rows * row_nanoseconds(&plan, n, k, source.width), threads)
     plan.row_by_row = shares_sorts and plan.algorithm in (SELECT, SORT) and (
         (n if plan.algorithm == SORT else k) >= (SHARED_SORT_K if rows < threads else PARTITIONED_SORT_K)
     )

@@ -12,9 +12,8 @@ cdef struct Restoring:
 
 cdef void mark_uncommon(Marking* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     """Also marks each share's first item that has the common rank."""
-    cdef int part, width = sizeof(rank_t), lanes = VEC_BYTES // width
     cdef Py_ssize_t word, count, marked = 0, start = share * job.shares.size, stop = share_stop(&job.shares, share)
-    cdef vec common = vec_splat(job.common, width)
+    cdef rank_t common = <rank_t>job.common
     cdef uint64_t equal, valid
     cdef const rank_t* ranks
     cdef bint met = False
@@ -22,9 +21,8 @@ cdef void mark_uncommon(Marking* job, Py_ssize_t share, rank_t* buffer) noexcept
         count = min(<Py_ssize_t>BATCH, stop - start)
         ranks = view_words(&job.source, &job.order, start, count, buffer)
         for word in range(ceil_div(count, WORD)):
-            equal, valid = 0, low_bits(min(<Py_ssize_t>WORD, count - word * WORD))
-            for part in range(WORD // lanes):
-                equal |= vec_equal_bits(vec_load(ranks + word * WORD + part * lanes), common, width) << part * lanes
+            equal = word_equals(ranks + word * WORD, common)
+            valid = low_bits(min(<Py_ssize_t>WORD, count - word * WORD))
             if rarely(not met) and equal & valid:
                 met, equal = True, equal & (equal - 1)
             job.words[start // WORD + word] = valid & ~equal
