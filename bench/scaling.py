@@ -4,6 +4,8 @@ The floors are the time that all threads take to read the input, and to fill fre
 """
 
 import importlib
+from itertools import product
+from math import inf
 
 import threadpoolctl
 
@@ -12,10 +14,12 @@ from fastsel.cpu._machine import default_threads
 from . import harness
 from .harness import CpuClock
 
+ROUNDS = 3  # the best counts, as other guests of a host take its memory bandwidth for seconds at a time
+
 
 def main() -> None:
     harness.ABSENT_PEERS.update(harness.OTHER_PEERS)
-    counts, clock = [1 << power for power in range(default_threads().bit_length())], CpuClock(0.05)
+    counts, clock = [1 << power for power in range(default_threads().bit_length())], CpuClock(0.03)
     print(
         f"{'ms on this many threads':<52}" + "".join(f"{count:>8}" for count in counts) + "  speed-up    read  + fill"
     )
@@ -24,10 +28,10 @@ def main() -> None:
             contest = case.prepare()
             if contest.input_bytes < 1e7:
                 continue
-            times = []
-            for count in counts:
+            times = [inf] * len(counts)
+            for _, (place, count) in product(range(ROUNDS), enumerate(counts)):
                 with threadpoolctl.threadpool_limits(count, "openmp"):
-                    times.append(clock.time(contest.ours))
+                    times[place] = min(times[place], clock.time(contest.ours))
             row = "".join(f"{1e3 * seconds:8.3g}" for seconds in times)
             results, read = contest.ours(), clock.floor(contest)
             written = sum(part.nbytes for part in (results if isinstance(results, tuple) else [results]))

@@ -200,6 +200,15 @@ def test_sort_in_several_levels_on_the_gpu(gpu, monkeypatch):
         check(Backend("cuda"), a, 12_000, where=where, sorted=ordered, only=["grid", "sort"])
 
 
+@pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8"], ids=str)
+def test_the_single_best_of_rows_that_start_anywhere(backend, dtype):
+    """They are read as vectors, of which the first and the last reach outside."""
+    for distribution in ("special", "constant", "sorted", "few"):
+        for mode, nan in ORDERS[:3]:
+            a = sample(distribution, dtype, (19, 203))[:, 1:-1]
+            check(backend, a, 1, mode=mode, nan=nan, only=["lanes", "segments"] if backend.device else ["auto"])
+
+
 def test_a_sample_that_misses_is_repaired(backend):
     """A mask can hide from any sample: these rows hold barely k eligible items."""
     a = sample("random", "f4", 600_000)
@@ -242,6 +251,15 @@ def test_a_wrong_guess_on_the_gpu_is_repaired(gpu, monkeypatch):
         for distribution, dtype in itertools.product(["random", "few", "constant"], ["f4", "u8"]):
             check(Backend("cuda"), sample(distribution, dtype, (2, 40_000)), 900, only=["block", "grid"])
             check(Backend("cuda"), sample(distribution, dtype, 40_000), 9000, only=["grid"])
+    for spoilt in (
+        {"sure_rank": 4000, "sample_rank": 4001},
+        {"sure_rank": 1, "sample_rank": 2},
+        {"candidate_slots": 9},
+    ):
+        monkeypatch.setattr(launcher, "plan_top_k", lambda *call, s=spoilt: plan_top_k(*call)._replace(**s))
+        for distribution, where in [("random", None), ("few", None), ("random", np.arange(20_000) % 3 == 0)]:
+            a = sample(distribution, "f4", (2, 20_000))
+            check(Backend("cuda"), a, 9000, where=where, sorted=False, only=["grid"])
 
 
 @pytest.mark.parametrize("dtype", ["i4", "u8", "f4", "M8[s]", "i1"])

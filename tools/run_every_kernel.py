@@ -35,6 +35,9 @@ for dtype in ("f4", "i8"):
     check("top_k", a[:, 1:].reshape(90, -1), 50, axis=0, method="tile")
     check("top_k", a, 40, method="grid")
     check("top_k", a.astype("i2"), 30_000)
+    check("top_k", a, 12_000)
+    unsorted = fastsel.top_k(a, 12_000, sorted=False, device="cuda").indices
+    np.testing.assert_equal(np.sort(unsorted), np.sort(fastsel.top_k(a, 12_000).indices))
     check("top_k", a.T, 9, axis=None)
     check("segment_top_k", a[0], [0, 3, 3, 90, 700, 30_001], 5)
     for _groups.REGIME in ("in order", "counting", "bitmap", "hashing", "sorting", "common"):

@@ -74,13 +74,13 @@ struct Best {
         if (by_vectors) scan_vectors(row, first, stop, step);
         else scan(row, first, stop, step);
     }
+    // For a row without a mask.
     template <int Most> DEVICE void scan_few(const Row& row) {
         Item items[Most];
 #pragma unroll
         for (int i = 0; i < Most; i++) items[i] = i < row.items.length ? row.items[i] : 0;
 #pragma unroll
-        for (int i = 0; i < Most && i < row.items.length; i++)
-            if (row.competes(i)) insert(row.entry(row.p.order.key(items[i]), i));
+        for (int i = 0; i < Most && i < row.items.length; i++) insert(row.entry(row.p.order.key(items[i]), i));
     }
     DEVICE void write(const Row& row) const {
 #pragma unroll
@@ -114,11 +114,12 @@ KERNEL_OF(HELD* ENTRY_BYTES <= 8 ? 1536 : RESIDENT_THREADS, top_k_thread, TopK) 
             best.write(row);
         }
     };
-    if (p.length > 4) take_rows([](Best& best, const Row& row) { best.scan(row, 0, row.items.length, 1); });
-    // Finding a row takes most of the time here, so the simplest rows get a loop in which that is an addition.
-    else if (p.length <= 2 && p.outers == 1 && !p.mask && p.index_bytes == 8)
-        take_rows([](Best& best, const Row& row) { best.scan_few<2>(row); });
-    else take_rows([](Best& best, const Row& row) { best.scan_few<4>(row); });
+    // Finding a row takes most of the time for the shortest, so they get loops from which the tests drop out.
+    if (p.length > 4 || p.mask || p.index_bytes != 8)
+        take_rows([](Best& best, const Row& row) { best.scan(row, 0, row.items.length, 1); });
+    else if (p.length > 2) take_rows([](Best& best, const Row& row) { best.scan_few<4>(row); });
+    else if (p.outers == 1) take_rows([](Best& best, const Row& row) { best.scan_few<2>(row); });
+    else take_rows([](Best& best, const Row& row) { best.scan_few<2>(row); });
 }
 
 // For fewer rows that lie side by side: each lane has one, and the warps share its items. If the rows

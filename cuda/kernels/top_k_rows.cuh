@@ -12,9 +12,9 @@ struct Strides {  // in bytes
     i64 outer, along, inner;
 };
 
-struct RowState {  // of a row that several blocks share
-    u128 limit;
-    u64 arrivals, unused;
+struct RowState {      // of a row that several blocks share
+    u128 limit, sure;  // entries below the latter are written as they are met
+    u64 arrivals, written;
 };
 
 struct TopK {
@@ -26,12 +26,14 @@ struct TopK {
     RowState* states;
     Strides source_strides, mask_strides, value_strides, index_strides;
     i64 rows, inner, length, k;  // for ragged rows, the most that any has
-    i64 outers, band;            // rows are numbered through all outer ones, this many inner ones at a time
+    i64 outers;
+    Divider band, band_rows;  // rows are numbered through all outer ones, a band of inner ones at a time
     i64 index_bits, index_bytes;
     Order order;
     // The limit is the `sample_rank`-th least of the threads' minima over `sample_rounds` draws each.
     // No rounds: over the whole row. Rank zero: no limit.
     i64 sample_rounds, sample_rank;
+    i64 sample_minima, sure_rank;  // for the grid: each thread keeps one minimum or SLOTS; the rank of `sure`, or zero
     i64 blocks_per_row, candidate_slots;
     i64 lane_bits;  // a power of two of lanes share a row
 };
@@ -42,9 +44,11 @@ struct RowPlace {
 
 DEVICE RowPlace place_of(const TopK& p, i64 row) {
     if (RAGGED || p.outers == 1) return {0, row};
-    const i64 first = p.band == p.inner ? 0 : row / (p.band * p.outers) * p.band, within = row - first * p.outers;
-    const i64 width = least(p.band, p.inner - first), outer = within / width;
-    return {outer, first + within - outer * width};
+    u64 bands = row, outer = p.band_rows.take_digit(bands);
+    const u64 first = bands * p.band.radix, width = p.inner - first;
+    if (width < p.band.radix) return {i64(outer / width), i64(first + outer % width)};
+    const u64 inner = first + p.band.take_digit(outer);
+    return {i64(outer), i64(inner)};
 }
 
 struct Row {
@@ -84,6 +88,9 @@ struct Row {
             index = index_of(entry);
             value = p.order.is_shared(key_of(entry)) ? items[index] : p.order.item(key_of(entry));
         }
+        write(slot, index, value);
+    }
+    DEVICE void write(Index slot, Index index, Item value) const {
         *reinterpret_cast<Item*>(p.values + offset(p.value_strides, result_inner) + slot * p.value_strides.along) =
             value;
         char* index_at = p.indices + offset(p.index_strides, result_inner) + slot * p.index_strides.along;

@@ -1,7 +1,7 @@
 # Launches a top-k plan.
 
 cdef enum:
-    ROW_STATE_BYTES = 32
+    ROW_STATE_BYTES = 48
 
 cdef struct Strides:
     int64_t outer, along, inner
@@ -9,9 +9,11 @@ cdef struct Strides:
 cdef struct TopK:
     Address source, mask, values, indices, listed, offsets, result_offsets, candidates, candidate_counts, states
     Strides source_strides, mask_strides, value_strides, index_strides
-    int64_t rows, inner, length, k, outers, band, index_bits, index_bytes
+    int64_t rows, inner, length, k, outers
+    Divider band, band_rows
+    int64_t index_bits, index_bytes
     Order order
-    int64_t sample_rounds, sample_rank, blocks_per_row, candidate_slots, lane_bits
+    int64_t sample_rounds, sample_rank, sample_minima, sure_rank, blocks_per_row, candidate_slots, lane_bits
 
 
 cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str method, int64_t shortest) except -1:
@@ -19,22 +21,22 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
     adjacent = job.inner > 1 and abs(job.source_strides.inner) < abs(job.source_strides.along)
     plan = plan_top_k(
         job.rows, job.length, job.k, key.width, adjacent, method, queue.card.multiprocessors, queue.card.shared_bytes,
-        shortest,
+        shortest, ordered,
     )
     (kernel, variant, blocks, job.sample_rounds, job.sample_rank, job.blocks_per_row, job.candidate_slots, finisher,
-     entry_bytes, job.lane_bits) = <tuple>plan
+     entry_bytes, job.lane_bits, job.sample_minima, job.sure_rank) = <tuple>plan
     job.order, job.index_bits = order_of(key), bit_length(job.length)
-    if kernel != "filter_candidates" and job.blocks_per_row == 1:
+    if not job.sample_minima and job.blocks_per_row == 1:
         return queue.launch(variant, kernel, blocks, job)
 
     cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * entry_bytes)
     job.candidates = candidates.pointer
-    if kernel != "filter_candidates":
+    if not job.sample_minima:
         queue.launch(variant, kernel, blocks, job)
         return queue.launch(variant, "merge_segments", ceil_div(32 * job.rows, variant.threads), job)
     cdef DeviceArray states = queue.allocate((ROW_STATE_BYTES + 8) * job.rows)
     job.states, job.candidate_counts = states.pointer, states.pointer + ROW_STATE_BYTES * job.rows
-    if job.sample_rank or job.mask or job.candidate_slots < job.length:
+    if job.sample_rank or job.sure_rank or job.mask or job.candidate_slots < job.length:
         queue.launch(variant, "guess_limit", job.rows, job)
         queue.launch(variant, kernel, blocks, job)
     else:
@@ -42,15 +44,16 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
     if finisher:
         return queue.launch(finisher, "top_k_of_candidates", job.rows, job)
     cdef Sort sorting = sort_job(job.rows, job.candidate_slots)
-    sorting.lengths, sorting.skip, sorting.keep = job.candidate_counts, 0 if ordered else job.k - 1, job.k
+    sorting.lengths, sorting.keep = job.candidate_counts, job.k
+    sorting.skip = 0 if ordered or job.sure_rank else job.k - 1
     sort_rows(queue, sorting, candidates.pointer, entry_bytes, 4)
-    blocks = job.rows * ceil_div(queue.blocks_for(job.rows * job.k, 4 * variant.threads), job.rows)
-    return queue.launch(variant, "write_candidates", blocks, job)
+    blocks = queue.blocks_for(job.rows * min(job.k, job.candidate_slots), 4 * variant.threads)
+    return queue.launch(variant, "write_candidates", job.rows * ceil_div(blocks, job.rows), job)
 
 
 cdef inline int64_t band_for(const TopK* job, const Dim* outer, const Dim* inner) noexcept:
-    """Where the results lie closer across the outer rows, those that share a cache line must be written together."""
-    if outer.size == 1 or abs(inner.strides[2]) <= abs(outer.strides[2]):
+    """Where the results lie closer across the outer rows, those that share a cache line are written together."""
+    if abs(inner.strides[2]) <= abs(outer.strides[2]):
         return inner.size
     return 8 if job.length < 32 * job.k else 32  # narrower bands favour writing, wider ones reading
 
@@ -81,6 +84,9 @@ def top_k(
     job.mask_strides = Strides(outer.strides[3], along.strides[3], inner.strides[3])
     job.rows, job.inner, job.length = outer.size * inner.size, inner.size, along.size
     job.k, job.index_bytes = values.sizes[axis], indices.itemsize
-    job.outers, job.band = outer.size, min(inner.size, band_for(&job, &outer, &inner))
+    job.outers = outer.size
+    if outer.size > 1:
+        job.band = divider_by(min(inner.size, band_for(&job, &outer, &inner)))
+        job.band_rows = divider_by(job.band.radix * outer.size)
     launch_top_k(queue, &job, &read, ordered, method, job.length)
     return True

@@ -20,6 +20,7 @@ _FEWEST_WARPS_ROWS = 1536
 # Segments make up for that, if the call is long enough to repay the launch that merges them.
 _FEWEST_SEGMENTED_ITEMS = 1_500_000
 _SHORTEST_SEGMENT = 256
+_LONGEST_WARPS_ROW = 1024  # for sixteen threads, if the card has little else to do
 # A warp holds its row in registers, and its 32 minima make a tight limit only for small k.
 _LONGEST_WARP_ROW = 512
 _MOST_WARP_K = 16
@@ -38,6 +39,9 @@ _LONGEST_BLOCK_ROW_BYTES = 1 << 20
 # The share of shared memory that k may take, leaving room for the error of a guess.
 _BLOCK_FILL = 0.6
 _GUESS_THREADS = 512
+# From this share of a row on, a finer guess pays, and a pass that keeps what it finds out of shared memory.
+_DENSE_SHARE = 0.02
+_HIGHEST_RANK = 0.9  # of the minima; a limit beyond it spares too little
 # A block's bad guess costs one more read of its row. The grid's costs one block several reads.
 _BLOCK_SIGMAS, _GRID_SIGMAS = 3.5, 5.5
 
@@ -53,6 +57,8 @@ class Plan(NamedTuple):
     finisher: Module | None = None  # for the grid's candidates; without one they are sorted
     entry_bytes: int = 8
     lane_bits: int = 0
+    sample_minima: int = 0  # for each thread of the grid's guess; other kernels have none
+    sure_rank: int = 0
 
 
 def _power_of_two(at_least: float) -> int:
@@ -68,6 +74,7 @@ class _Call(NamedTuple):
     multiprocessors: int
     shared_limit: int
     shortest: int
+    ordered: bool
 
     def entry_bytes(self, index_bits: int = 0) -> int:
         bits = 8 * self.width + (index_bits or self.n.bit_length())
@@ -105,10 +112,12 @@ def _insertion_for_adjacent_rows(call: _Call) -> str | None:
     # More than half as many 64-bit entries cost more to insert than the transposed reads save.
     if width == 8 and 2 * k > _MOST_THREAD_K and (n > _LONGEST_WARP_ROW or rows < _FEWEST_THREAD_ROWS):
         return None
-    if rows >= _FEWEST_THREAD_ROWS:
+    if rows >= min(_FEWEST_THREAD_ROWS, 120 * n):
         return "thread"
     if _adjacent_segments_pay(call) or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n * (1 + k // 4) // 2):
         return "warps"
+    if k == 1 and not call.fits_warp:  # which needs no guess
+        return "warps" if n <= _LONGEST_WARPS_ROW else "segments"
     return "segments" if rows * width <= 32 and _long_segments_pay(call) else None  # a sector holds them all
 
 
@@ -147,7 +156,7 @@ def _long_segments_pay(call: _Call) -> bool:
 def _tile_pays(call: _Call) -> bool:
     """Ranking all pairs costs less than a warp's scattered loads and stores, or the warp would do so too."""
     rows, n, k, width = call[:4]
-    ranks_cheaply = n <= 32 if width == 8 else n <= 48 or (32 < k and n <= _LONGEST_RANKED_ROW)
+    ranks_cheaply = n <= 32 if width == 8 else n <= 48 or (k > 32 and n <= _LONGEST_RANKED_ROW)
     return call.adjacent and rows >= _FEWEST_TILED_ROWS and ranks_cheaply
 
 
@@ -216,7 +225,8 @@ def _plan_block(call: _Call, threads: int, most_threads: int, limited: bool) -> 
     for_rows = _power_of_two((1024 * call.multiprocessors // rows + 1) / 2)
     threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
     if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
-        threads = max(threads, _power_of_two(2 * k))
+        folds = k <= 0.7 * (n * width // 16)  # or else it has too few vectors, and is sorted whole
+        threads = max(threads, _power_of_two(2 * k if folds else min(2 * k, n / SLOTS)))
     if rows <= call.multiprocessors and n <= min(8 * k, 4096):  # sorting the whole row then ends sooner
         threads, limited = max(threads, min(most_threads, 512, _power_of_two(n / 2))), False
     plan = Plan("top_k_block", call.filter_module("top_k_block", threads), rows)
@@ -236,20 +246,41 @@ def _plan_block(call: _Call, threads: int, most_threads: int, limited: bool) -> 
     return plan
 
 
+def _likely_minima(minima: int, chance: float, sign: int) -> float:
+    """The most (1) or the fewest (-1) of so many that meet a share of the row, if each does by this `chance`."""
+    return minima * chance + sign * (_GRID_SIGMAS * sqrt(minima * chance * (1 - chance)) + _GRID_SIGMAS**2 / 6)
+
+
+def _guess_ranks(call: _Call, minima: int, draws_each: int, splits: bool) -> tuple[int, int, int]:
+    """The minimum that is behind the best k, one that is among them, and room for what lies between. 0 if none is."""
+    n, k = call.n, call.k
+    rank = ceil(_likely_minima(minima, 1 - (1 - min(1, k / call.shortest)) ** draws_each, 1))
+    sure_rank = max(0, int(_likely_minima(minima, 1 - (1 - k / n) ** draws_each, -1))) if splits else 0
+    rank = rank if rank < _HIGHEST_RANK * minima else 0
+
+    def share_before(rank: int, sign: int) -> float:
+        chance = (_likely_minima(minima, rank / minima, sign) + sign * _GRID_SIGMAS**2 / 3) / minima
+        return float(1 - (1 - min(1, max(0, chance))) ** (1 / draws_each))
+
+    room = ceil(n * ((share_before(rank, 1) if rank else 1) - share_before(sure_rank, -1)))
+    return rank, sure_rank, min(n, max(room, 1 if sure_rank else k))
+
+
 def _plan_grid(call: _Call, threads: int, finisher: Module | None, limited: bool) -> Plan:
     rows, n, k, width = call[:4]
-    rounds = max(1, min(32, n // (64 * threads), int(0.6 * call.shortest / k)))
-    rank = _sample_rank(k / call.shortest, _GRID_SIGMAS, threads, rounds) if limited else 0
-    slots = n
-    if rank:
-        most_minima = rank + _GRID_SIGMAS * sqrt(rank) + _GRID_SIGMAS**2 / 2
-        if most_minima < threads:
-            slots = min(n, max(k, ceil(n * (1 - (1 - most_minima / threads) ** (1 / rounds)))))
-    tiles = ceil(n * width / (64 * threads)) if rank else ceil(n / (4 * threads))
-    blocks_per_row = max(1, min(tiles, 8 * call.multiprocessors // rows))
-    variant, rounds = call.filter_module("top_k_grid", threads), rounds * bool(rank)
-    shape = (rows * blocks_per_row, rounds, rank, blocks_per_row, slots)
-    return Plan("filter_candidates", variant, *shape, finisher, call.entry_bytes())
+    dense = finisher is None and k >= _DENSE_SHARE * n
+    held = SLOTS if dense else 1
+    draws_each = max(1, min(32 // held, n // (64 * threads * held), int(0.6 * call.shortest / k)))
+    splits = dense and not call.ordered
+    rank, sure_rank, slots = _guess_ranks(call, held * threads, draws_each, splits) if limited else (0, 0, n)
+    guesses = bool(rank or sure_rank)
+    tile = 4 * threads if not guesses else SLOTS * threads if dense else 64 * threads // width
+    blocks_per_row = max(1, min(ceil(n / tile), 8 * call.multiprocessors // rows))
+    return Plan(
+        "split_candidates" if dense else "filter_candidates", call.filter_module("top_k_grid", threads),
+        rows * blocks_per_row, held * draws_each * guesses, rank, blocks_per_row, slots, finisher, call.entry_bytes(),
+        sample_minima=held, sure_rank=sure_rank,
+    )  # fmt: skip
 
 
 def _plan_filter(call: _Call, method: str) -> Plan:
@@ -276,6 +307,7 @@ def plan_top_k(
     multiprocessors: int,
     shared_limit: int,
     shortest: int,
+    ordered: bool = True,
 ) -> Plan:
     """`adjacent` says that neighbouring rows lie closer in memory than a row's own items.
 
@@ -283,7 +315,7 @@ def plan_top_k(
     """
     if method == "heap":
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
-    call = _Call(rows, n, k, width, adjacent, multiprocessors, shared_limit, shortest)
+    call = _Call(rows, n, k, width, adjacent, multiprocessors, shared_limit, shortest, ordered)
     chosen = (_choose_in_registers(call) or method) if method in ("auto", "select") else method
     if chosen == "thread":
         return _plan_threads(call)
