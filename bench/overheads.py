@@ -1,4 +1,4 @@
-"""Fixed costs: the import, the first GPU call, and a tiny call through each interface.
+"""Fixed costs: the import, the first GPU call, a call after a pause, and a tiny call through each interface.
 
 Run `python -m bench.overheads [--gpu]`.
 """
@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 
 import numpy as np
 
@@ -30,6 +31,17 @@ def in_new_process(code: str, **environment: str) -> float:
     return float(subprocess.run(command, env=os.environ | environment, capture_output=True, check=True).stdout)
 
 
+def after_a_pause(threads: int | None) -> float:
+    """The mean time of a middling call whose threads have gone to sleep."""
+    a, times = draw("normal", 100_000, np.float64), []
+    for _ in range(50):
+        time.sleep(0.03)
+        start = time.perf_counter()
+        fastsel.unique(a, threads=threads)
+        times.append(time.perf_counter() - start)
+    return statistics.mean(times[1:])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", action="store_true")
@@ -42,6 +54,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as cache:
             cold, warm = (in_new_process(FIRST_CALL.format(call), FASTSEL_CACHE_DIR=cache) for _ in range(2))
         print(f"first {call}: {cold:.2f} s with an empty kernel cache, {warm:.3f} s with a warm one")
+    if not gpu:
+        shared, alone = (1e3 * after_a_pause(threads) for threads in (None, 1))
+        print(f"unique of 100,000 floats after a pause: {shared:.2f} ms, and {alone:.2f} ms on one thread")
 
     clock, shape = (GpuClock if gpu else CpuClock)(0.1), (10, 10)
     print(f"{'µs for 100 items':<18}{'top_k':>10}{'unique':>10}{'flatten':>10}{'coalesce':>10}")

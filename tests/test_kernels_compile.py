@@ -24,6 +24,7 @@ def each_variant(shared_limit):
         yield variants.runs_module(width, entry_bytes)
         yield variants.table_module(width, shared_limit)
         yield variants.windows_module(width, shared_limit)
+    yield top_k_plan.plan_top_k(1, 10**6, 10**5, 4, False, "auto", 132, shared_limit, 10**6, False).module  # unsorted
     yield top_k_plan.plan_top_k(9, 2048, 5, 4, False, "auto", 132, shared_limit, 512).module  # ragged
     for dtype, reduction, entry_bytes in [("i1", "sum", 8), ("f2", "mean", 16), ("c8", "prod", 8), ("f8", "min", 8)]:
         yield variants.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)

@@ -1,14 +1,15 @@
 // Top-k with many blocks for each row: guess a limit, and filter the row into global candidates.
-// If the result may come in any order, a second guess lets most of it go straight there.
+// If the result may come in any order (SPLITS), a second guess lets most of it go straight there.
 // If too few or too many passed, one block replaces them through an exact radix select.
 #include "top_k_filter.cuh"
 
 // Draws are of single items anywhere in the row, so the guess is equally good for every input.
+// Each thread keeps MINIMA of them.
 KERNEL(guess_limit, TopK) {
     const Row row(p, blockIdx.x);
-    Entry own[SLOTS];
+    Entry own[SLOTS] = {};
 #pragma unroll
-    for (Entry& minimum : own) minimum = NO_ENTRY;
+    for (int i = 0; i < MINIMA; i++) own[i] = NO_ENTRY;
     for (int first = 0; first < p.sample_rounds; first += SLOTS) {
         Index drawn[SLOTS];
         Item items[SLOTS];
@@ -19,13 +20,11 @@ KERNEL(guess_limit, TopK) {
         }
 #pragma unroll
         for (int i = 0; i < SLOTS; i++)
-            if (row.competes(drawn[i])) own[i] = least(own[i], row.entry(p.order.key(items[i]), drawn[i]));
+            if (row.competes(drawn[i]))
+                own[i % MINIMA] = least(own[i % MINIMA], row.entry(p.order.key(items[i]), drawn[i]));
     }
-#pragma unroll
-    for (int i = 1; i < SLOTS; i++) own[0] = p.sample_minima == 1 ? least(own[0], own[i]) : own[0];
     SortSpace& space = shared<SortSpace>();
-    const int ranks = greatest(p.sample_rank, p.sure_rank);
-    if (ranks) sort_held(space, own, p.sample_minima * THREADS, ranks);
+    if (p.sample_rounds) sort_held(space, own, MINIMA * THREADS, greatest(p.sample_rank, p.sure_rank));
     if (threadIdx.x) return;
     p.states[blockIdx.x] = RowState{p.sample_rank ? space.entries[p.sample_rank - 1] : NO_ENTRY,
                                     p.sure_rank ? space.entries[p.sure_rank - 1] : 0, 0, 0};
@@ -65,7 +64,34 @@ __device__ __noinline__ Entry radix_select(const TopK& p, i64 number) {
     return prefix;
 }
 
+// Writes the sure ones of the held entries to the result, and the others to the candidates.
+DEVICE void flush_in_two(const TopK& p, i64 number, int count) {
+    __shared__ u64 firsts[2];
+    SortSpace& space = shared<SortSpace>();
+    const Row row(p, number);
+    const Entry sure = Entry(p.states[number].sure);
+    const int each = (count + THREADS - 1) / THREADS, first = warp() * 32 * each,
+              stop = least(count, first + 32 * each);
+    u32 tally = 0, total;
+    for (int slot = first + lane(); slot < stop; slot += 32) tally += space.entries[slot] < sure;
+    const u32 before = __shfl_sync(ALL_LANES, block_exclusive_sum(tally, space.warp_sums, total), 0);
+    if (threadIdx.x == 0) firsts[0] = atomicAdd(&p.states[number].written, u64(total));
+    if (threadIdx.x == 32) firsts[1] = atomicAdd(&p.candidate_counts[number], u64(count - total));
+    __syncthreads();
+    Index written = firsts[0] + before, listed = firsts[1] + first - before;
+    for (int slot = first + lane(); slot - lane() < stop; slot += 32) {
+        const Entry entry = slot < stop ? space.entries[slot] : NO_ENTRY;
+        const u32 sure_lanes = __ballot_sync(ALL_LANES, entry < sure), below = __popc(sure_lanes & lanes_below());
+        const Index place = entry < sure ? written + below : listed + lane() - below;
+        if (entry < sure && place < row.k) row.write(place, entry);
+        if (entry >= sure && slot < stop && place < p.candidate_slots)
+            p.candidates[number * p.candidate_slots + place] = entry;
+        written += __popc(sure_lanes), listed += 32 - __popc(sure_lanes);
+    }
+}
+
 DEVICE void flush_candidates(const TopK& p, i64 number, int count) {
+    if (SPLITS) return flush_in_two(p, number, count), hold_count(0);
     __shared__ u64 first;
     if (threadIdx.x == 0) first = count ? atomicAdd(&p.candidate_counts[number], u64(count)) : 0;
     __syncthreads();
@@ -74,82 +100,28 @@ DEVICE void flush_candidates(const TopK& p, i64 number, int count) {
     hold_count(0);
 }
 
-// Each block calls `pass(row, number, part, parts, sure, limit)` for its part of a row. The last to finish repairs a
-// bad guess. Neighbouring blocks take neighbouring rows, which may share cache lines.
-template <typename Pass> DEVICE void pass_until_right(const TopK& p, Pass pass) {
-    const i64 number = blockIdx.x % u32(p.rows);
+// Neighbouring blocks take neighbouring rows, which may share cache lines.
+KERNEL(filter_candidates, TopK) {
+    const i64 number = blockIdx.x % u32(p.rows), part = blockIdx.x / u32(p.rows);
     const Row row(p, number);
-    RowState& state = p.states[number];
-    Entry limit = Entry(state.limit);
+    const i64 vectors = row.items.vectors(), share = share_of(vectors, p.blocks_per_row, TILE_VECTORS * THREADS);
+    Index start = least(vectors, part * share), stop = least(vectors, start + share);
+    Entry limit = Entry(p.states[number].limit);
+    hold_count(0);
     for (bool repairing = false;; repairing = true) {
-        // After a repair all are sure, as the candidates may have no room for k.
-        const Entry sure = repairing && p.sure_rank ? limit + (limit != NO_ENTRY) : Entry(state.sure);
-        pass(row, number, repairing ? 0 : blockIdx.x / u32(p.rows), repairing ? 1 : p.blocks_per_row, sure, limit);
+        const int count = filter_vectors(row, start, stop, limit, [&] { flush_candidates(p, number, CAPACITY); });
+        flush_candidates(p, number, count);
         if (repairing) break;
-        if (!is_last_block(&state.arrivals, p.blocks_per_row)) return;
+        if (!is_last_block(&p.states[number].arrivals, p.blocks_per_row)) return;
         const i64 passed = *static_cast<volatile u64*>(&p.candidate_counts[number]);
-        const i64 lacking = row.k - *static_cast<volatile u64*>(&state.written);
+        const i64 lacking = row.k - (SPLITS ? *static_cast<volatile u64*>(&p.states[number].written) : 0);
         if (passed <= p.candidate_slots && lacking >= 0 && (passed >= lacking || limit == NO_ENTRY)) return;
-        limit = radix_select(p, number);
-        if (threadIdx.x == 0) p.candidate_counts[number] = state.written = 0;
+        limit = radix_select(p, number), start = 0, stop = vectors;
+        // All that pass are now sure, as the candidates may have no room for k.
+        if (threadIdx.x == 0) p.states[number] = {limit, NO_ENTRY, 0, 0}, p.candidate_counts[number] = 0;
     }
     // More than k passed only if the input changed meanwhile.
     if (threadIdx.x == 0) atomicMin(&p.candidate_counts[number], u64(p.candidate_slots));
-}
-
-// For a limit that few items pass.
-KERNEL(filter_candidates, TopK) {
-    pass_until_right(p, [&](const Row& row, i64 number, i64 part, i64 parts, Entry, Entry limit) {
-        const i64 vectors = row.items.vectors(), share = share_of(vectors, parts, TILE_VECTORS * THREADS);
-        const Index start = least(vectors, part * share), stop = least(vectors, start + share);
-        hold_count(0);
-        const int count = filter_vectors(row, start, stop, limit, [&] { flush_candidates(p, number, CAPACITY); });
-        flush_candidates(p, number, count);
-    });
-}
-
-// Of the CAPACITY items from `start`.
-DEVICE void split_tile(const Row& row, i64 number, Index start, Entry sure, Entry limit) {
-    __shared__ u32 warp_sums[WARPS];
-    __shared__ u64 firsts[2];
-    const TopK& p = row.p;
-    const int count = least<Index>(CAPACITY, row.items.length - start), first = warp() * 32 * SLOTS + lane();
-    Item items[SLOTS];
-    Entry own[SLOTS];
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) items[i] = row.items[start + least(first + 32 * i, count - 1)];
-    u32 tally = 0, total;  // the candidates, above the sure ones
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) {
-        own[i] = row.entry(p.order.key(items[i]), start + first + 32 * i);
-        if (own[i] > limit || !row.competes(start + first + 32 * i)) own[i] = NO_ENTRY;
-        tally += own[i] < sure ? 1 : own[i] != NO_ENTRY ? 1 << 16 : 0;
-    }
-    const u32 before = __shfl_sync(ALL_LANES, block_exclusive_sum(tally, warp_sums, total), 0);
-    if (threadIdx.x < 2)
-        firsts[threadIdx.x] = atomicAdd(threadIdx.x ? &p.candidate_counts[number] : &p.states[number].written,
-                                        u64(total >> 16 * threadIdx.x & 0xffff));
-    __syncthreads();
-    Index written = firsts[0] + (before & 0xffff), listed = firsts[1] + (before >> 16);
-    Entry* candidates = p.candidates + number * p.candidate_slots;
-#pragma unroll
-    for (int i = 0; i < SLOTS; i++) {
-        const bool is_sure = own[i] < sure, is_candidate = !is_sure && own[i] != NO_ENTRY;
-        const u32 sure_lanes = __ballot_sync(ALL_LANES, is_sure), lanes = __ballot_sync(ALL_LANES, is_candidate);
-        const Index slot =
-            is_sure ? written + __popc(sure_lanes & lanes_below()) : listed + __popc(lanes & lanes_below());
-        if (is_sure && slot < row.k) row.write(slot, start + first + 32 * i, items[i]);
-        if (is_candidate && slot < p.candidate_slots) candidates[slot] = own[i];
-        written += __popc(sure_lanes), listed += __popc(lanes);
-    }
-}
-
-// For one that many pass.
-KERNEL(split_candidates, TopK) {
-    pass_until_right(p, [&](const Row& row, i64 number, i64 part, i64 parts, Entry sure, Entry limit) {
-        for (i64 start = part * CAPACITY; start < row.items.length; start += parts * CAPACITY)
-            split_tile(row, number, start, sure, limit);
-    });
 }
 
 // In place of a guess and a pass, where there is neither a limit nor a mask.
@@ -175,7 +147,7 @@ KERNEL(write_candidates, TopK) {
     const i64 number = blockIdx.x % u32(p.rows), count = p.candidate_counts[number];
     const Row row(p, number);
     const i64 step = i64(gridDim.x / u32(p.rows)) * THREADS;
-    const i64 written = p.sure_rank ? p.states[number].written : 0;
+    const i64 written = SPLITS ? p.states[number].written : 0;
     for (i64 i = i64(blockIdx.x / u32(p.rows)) * THREADS + threadIdx.x; written + i < row.k; i += step)
         row.write(written + i, i < count ? p.candidates[number * p.candidate_slots + i] : NO_ENTRY);
 }

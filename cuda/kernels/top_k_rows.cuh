@@ -33,7 +33,7 @@ struct TopK {
     // The limit is the `sample_rank`-th least of the threads' minima over `sample_rounds` draws each.
     // No rounds: over the whole row. Rank zero: no limit.
     i64 sample_rounds, sample_rank;
-    i64 sample_minima, sure_rank;  // for the grid: each thread keeps one minimum or SLOTS; the rank of `sure`, or zero
+    i64 sure_rank;  // the same for the grid's `sure`
     i64 blocks_per_row, candidate_slots;
     i64 lane_bits;  // a power of two of lanes share a row
 };
@@ -88,9 +88,6 @@ struct Row {
             index = index_of(entry);
             value = p.order.is_shared(key_of(entry)) ? items[index] : p.order.item(key_of(entry));
         }
-        write(slot, index, value);
-    }
-    DEVICE void write(Index slot, Index index, Item value) const {
         *reinterpret_cast<Item*>(p.values + offset(p.value_strides, result_inner) + slot * p.value_strides.along) =
             value;
         char* index_at = p.indices + offset(p.index_strides, result_inner) + slot * p.index_strides.along;

@@ -13,7 +13,7 @@ cdef struct TopK:
     Divider band, band_rows
     int64_t index_bits, index_bytes
     Order order
-    int64_t sample_rounds, sample_rank, sample_minima, sure_rank, blocks_per_row, candidate_slots, lane_bits
+    int64_t sample_rounds, sample_rank, sure_rank, blocks_per_row, candidate_slots, lane_bits
 
 
 cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str method, int64_t shortest) except -1:
@@ -24,14 +24,14 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
         shortest, ordered,
     )
     (kernel, variant, blocks, job.sample_rounds, job.sample_rank, job.blocks_per_row, job.candidate_slots, finisher,
-     entry_bytes, job.lane_bits, job.sample_minima, job.sure_rank) = <tuple>plan
+     entry_bytes, job.lane_bits, job.sure_rank) = <tuple>plan
     job.order, job.index_bits = order_of(key), bit_length(job.length)
-    if not job.sample_minima and job.blocks_per_row == 1:
+    if kernel != "filter_candidates" and job.blocks_per_row == 1:
         return queue.launch(variant, kernel, blocks, job)
 
     cdef DeviceArray candidates = queue.allocate(job.rows * job.candidate_slots * entry_bytes)
     job.candidates = candidates.pointer
-    if not job.sample_minima:
+    if kernel != "filter_candidates":
         queue.launch(variant, kernel, blocks, job)
         return queue.launch(variant, "merge_segments", ceil_div(32 * job.rows, variant.threads), job)
     cdef DeviceArray states = queue.allocate((ROW_STATE_BYTES + 8) * job.rows)

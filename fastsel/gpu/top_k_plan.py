@@ -39,9 +39,8 @@ _LONGEST_BLOCK_ROW_BYTES = 1 << 20
 # The share of shared memory that k may take, leaving room for the error of a guess.
 _BLOCK_FILL = 0.6
 _GUESS_THREADS = 512
-# From this share of a row on, a finer guess pays, and a pass that keeps what it finds out of shared memory.
-_DENSE_SHARE = 0.02
-_HIGHEST_RANK = 0.9  # of the minima; a limit beyond it spares too little
+_FINELY_GUESSED_SHARE = 0.05  # of a row; from here on, each thread keeps several minima
+_HIGHEST_RANK = 0.75  # of the minima; a limit beyond it spares the sort too little
 # A block's bad guess costs one more read of its row. The grid's costs one block several reads.
 _BLOCK_SIGMAS, _GRID_SIGMAS = 3.5, 5.5
 
@@ -57,7 +56,6 @@ class Plan(NamedTuple):
     finisher: Module | None = None  # for the grid's candidates; without one they are sorted
     entry_bytes: int = 8
     lane_bits: int = 0
-    sample_minima: int = 0  # for each thread of the grid's guess; other kernels have none
     sure_rank: int = 0
 
 
@@ -89,8 +87,9 @@ class _Call(NamedTuple):
     def register_module(self, source: str, held: float, threads: int) -> Module:
         return self.module(source, threads, 0, self.entry_bytes(32), HELD=_power_of_two(held))
 
-    def filter_module(self, source: str, threads: int) -> Module:
-        return self.module(source, threads, sort_space_bytes(threads, self.entry_bytes()), self.entry_bytes())
+    def filter_module(self, source: str, threads: int, **constants: int) -> Module:
+        entry_bytes = self.entry_bytes()
+        return self.module(source, threads, sort_space_bytes(threads, entry_bytes), entry_bytes, **constants)
 
     @property
     def fits_warp(self) -> bool:
@@ -256,7 +255,7 @@ def _guess_ranks(call: _Call, minima: int, draws_each: int, splits: bool) -> tup
     n, k = call.n, call.k
     rank = ceil(_likely_minima(minima, 1 - (1 - min(1, k / call.shortest)) ** draws_each, 1))
     sure_rank = max(0, int(_likely_minima(minima, 1 - (1 - k / n) ** draws_each, -1))) if splits else 0
-    rank = rank if rank < _HIGHEST_RANK * minima else 0
+    rank = rank if rank < (1 if sure_rank else _HIGHEST_RANK) * minima else 0
 
     def share_before(rank: int, sign: int) -> float:
         chance = (_likely_minima(minima, rank / minima, sign) + sign * _GRID_SIGMAS**2 / 3) / minima
@@ -268,19 +267,17 @@ def _guess_ranks(call: _Call, minima: int, draws_each: int, splits: bool) -> tup
 
 def _plan_grid(call: _Call, threads: int, finisher: Module | None, limited: bool) -> Plan:
     rows, n, k, width = call[:4]
-    dense = finisher is None and k >= _DENSE_SHARE * n
-    held = SLOTS if dense else 1
-    draws_each = max(1, min(32 // held, n // (64 * threads * held), int(0.6 * call.shortest / k)))
-    splits = dense and not call.ordered
+    fine = finisher is None and k >= _FINELY_GUESSED_SHARE * n
+    held = SLOTS if fine else 1
+    draws_each = max(1, min(2 if fine else 32, n // (64 * threads * held), int(0.6 * call.shortest / k)))
+    splits = fine and not call.ordered
     rank, sure_rank, slots = _guess_ranks(call, held * threads, draws_each, splits) if limited else (0, 0, n)
-    guesses = bool(rank or sure_rank)
-    tile = 4 * threads if not guesses else SLOTS * threads if dense else 64 * threads // width
-    blocks_per_row = max(1, min(ceil(n / tile), 8 * call.multiprocessors // rows))
-    return Plan(
-        "split_candidates" if dense else "filter_candidates", call.filter_module("top_k_grid", threads),
-        rows * blocks_per_row, held * draws_each * guesses, rank, blocks_per_row, slots, finisher, call.entry_bytes(),
-        sample_minima=held, sure_rank=sure_rank,
-    )  # fmt: skip
+    rounds = held * draws_each if rank or sure_rank else 0
+    tiles = ceil(n * width / (64 * threads)) if rounds else ceil(n / (4 * threads))
+    blocks_per_row = max(1, min(tiles, 8 * call.multiprocessors // rows))
+    shape = (rows * blocks_per_row, rounds, rank, blocks_per_row, slots, finisher, call.entry_bytes())
+    variant = call.filter_module("top_k_grid", threads, MINIMA=held, SPLITS=int(sure_rank > 0))
+    return Plan("filter_candidates", variant, *shape, sure_rank=sure_rank)
 
 
 def _plan_filter(call: _Call, method: str) -> Plan:

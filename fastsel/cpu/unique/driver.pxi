@@ -81,6 +81,8 @@ cdef Groups try_hashing(
 ):
     cdef Shares shares = cut_shares(flat_size(source), 1.5, threads, 1)
     cdef double items = min(shares.size, shares.total), distinct = look.distinct / pow(shares.count, look.growth)
+    if not look.growth:  # a short share misses many of the values
+        distinct *= 1 - exp(-items * look.changing_share / distinct)
     cdef Tracking tracking = tracking_for(wanted)
     # Tables may take as much memory as a sort would.
     cdef double most = max(<double>L2_BYTES, shares.total * (source.width + 16.0 * (tracking != RANKS_ONLY)))
