@@ -158,6 +158,16 @@ cdef inline void pass_batch(
     turn[0] = bucket
 
 
+cdef inline bint share_a_bucket(const Partition* job, const uint16_t* bins, Py_ssize_t count) noexcept nogil:
+    if job.bucket_of_bin[bins[0]] != job.bucket_of_bin[bins[count - 1]]:
+        return False
+    cdef uint16_t least = bins[0], greatest = bins[0]
+    cdef Py_ssize_t i
+    for i in range(count):
+        least, greatest = min(least, bins[i]), max(greatest, bins[i])
+    return job.bucket_of_bin[least] == job.bucket_of_bin[greatest]
+
+
 cdef inline bint has_room(const Partition* job, const int64_t* cursors, Py_ssize_t count) noexcept nogil:
     cdef int64_t spare = 0
     cdef Py_ssize_t bucket
@@ -175,6 +185,8 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer)
     )
     cdef const rank_t* ranks
     cdef const int64_t* payload
+    cdef int64_t* cursor
+    cdef Pairs target
     cdef uint16_t[BATCH] bins
     cdef int64_t[BATCH] payload_buffer
     cdef Py_ssize_t count, turn = 0, start = piece.start, stop = piece.start + piece.count
@@ -185,12 +197,17 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer)
         count = min(<Py_ssize_t>BATCH, stop - start)
         ranks = view_ranks(&piece.items, &job.order, start, count, buffer)
         find_bins(job, ranks, count, bins)
+        payload = read_payload(&piece.payload, start, count, payload_buffer) if job.out.positions else <int64_t*>NULL
         if job.inverse:
             pass_batch(job, REPLAYING_PASS, count, bins, cursors, ranks, NULL, job.inverse + start, &turn)
-        elif job.out.positions:
-            payload = read_payload(&piece.payload, start, count, payload_buffer)
-            if payload:  # always; the test lets the compiler drop those in the loop
-                pass_batch(job, MOVING_PASS, count, bins, cursors, ranks, payload, NULL, &turn)
+        elif share_a_bucket(job, bins, count):  # in ordered input, where each item would wait for the one cursor
+            cursor = cursors + job.bucket_of_bin[bins[0]]
+            if job.out.ranks:
+                target = pairs_from(job.out, cursor[0], sizeof(rank_t))
+                copy_pairs(Pairs(<void*>ranks, <int64_t*>payload), target, count, sizeof(rank_t))
+            cursor[0] += count
+        elif payload:
+            pass_batch(job, MOVING_PASS, count, bins, cursors, ranks, payload, NULL, &turn)
         elif job.out.ranks:
             pass_batch(job, MOVING_PASS, count, bins, cursors, ranks, NULL, NULL, &turn)
         else:

@@ -89,7 +89,8 @@ cdef Groups try_hashing(
     most = MOST_HASHED if forced else min(most / (BYTES_PER_HASHED * shares.count), MOST_HASHED)
     cdef double nanoseconds = table_nanoseconds(items * look.changing_share, distinct)
     cdef double sorting = sort_nanoseconds(shares.total, source.width, tracking, threads)
-    if not forced and (distinct > most or nanoseconds > sorting):
+    # The length of a tail is a guess, and a table that is begun may outgrow its limit by half before it gives up.
+    if not forced and (distinct > (1.5 if look.growth else 1) * most or nanoseconds > sorting):
         return None
     # Once begun, a table goes on past the point at which it pays, as starting again would cost more.
     most = most if forced else min(most, max(2 * distinct, items / 6))
