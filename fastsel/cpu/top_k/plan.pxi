@@ -59,7 +59,9 @@ cdef inline bint insertion_pays(const Layout* source, Py_ssize_t k, bint masked)
     cdef bint grouped = source.inner_stride == source.width and not masked
     cdef double single_lines = min(n, 2 * LINE_GROUP * k * lanes if grouped else n) - min(n, 4 * k * lanes) * 0.75
     single_lines *= 5 + 5 * masked + 20.0 * rows / source.inner
-    return insertions * (8 + k * (3.2 if source.width == 8 else 1.7)) + single_lines < rows * (1.5 * n + 50 * k + 200)
+    # Up to four rows are gathered by shuffles.
+    cdef double selecting = n * (0.5 + 0.25 * source.width) * (0.4 if source.inner <= 4 else 1) + 50 * k + 200
+    return insertions * (8 + k * (3.2 if source.width == 8 else 1.7)) + single_lines < rows * selecting
 
 
 cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint masked) noexcept nogil:
@@ -70,6 +72,8 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
     if in_columns and has_adjacent_rows(source) and insertion_pays(source, k, masked):
         return COLUMNS
     cdef Py_ssize_t shortest_best = max(16, VEC_BYTES // source.width) if source.stride == source.width else WORD
+    if lanes <= 4 and source.stride == source.width == 8:  # so few lanes do not repay a transposition
+        shortest_best = 2
     if k == 1 and not masked and n >= shortest_best:
         return BEST
     cdef Py_ssize_t short_bytes = SHORT_ROW_BYTES * (4 + 2 * (source.width < 8) + 3 * masked) // 4
@@ -78,9 +82,10 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
         return COLUMNS
     if k == 1 and not masked:
         return BEST
-    if n < 2 * k or n <= 16 or (n <= 256 and n < 4 * k):
-        return SORT
-    return SELECT
+    if n <= MOST_IN_NETWORK:
+        return SORT if n <= 16 or n < 4 * k else SELECT
+    # A selection pays here too if what it leaves fits a sorting network.
+    return SORT if n < 2 * k and k + k // 16 > MOST_IN_NETWORK else SELECT
 
 
 cdef inline void plan_folding(Plan* plan, Py_ssize_t n, Py_ssize_t k, int width) noexcept nogil:

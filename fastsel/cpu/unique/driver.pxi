@@ -27,9 +27,10 @@ cdef enum:
 cdef inline Regime dense_regime(
     double cells, double distinct, const Shares* shares, int width, int wanted
 ) noexcept nogil:
-    """COUNTING or BITMAP if the tables take no more memory than a copy of the input; otherwise ANY_REGIME."""
-    cdef double budget = max(1024.0, <double>shares.total * max(width, 2)) / shares.count
+    """COUNTING or BITMAP if the tables are small, or no larger than a copy of the input; otherwise ANY_REGIME."""
     cdef bint needs_counts = wanted & (INDEX | COUNTS)
+    cdef double small = min(32.0 * shares.total, <double>L2_BYTES) if needs_counts else 1024
+    cdef double budget = max(small, <double>shares.total * max(width, 2)) / shares.count
     cdef double most_counted = max(SMALL_RANGE, COUNTED_CELLS_PER_VALUE * distinct) if needs_counts else FEWEST_BITS
     if 4 * cells <= budget and cells <= most_counted:
         return COUNTING
@@ -121,7 +122,7 @@ cdef Groups find_groups(
         return group_by_sorting(source, order, wanted, threads, _width)
     cdef Look look = look_at_items(source, order, threads, _width)
     cdef Groups groups = None
-    if forced == IN_ORDER or (not forced and looks_in_order(&look)):
+    if forced == IN_ORDER or (not forced and looks_in_order(&look) and source.width > 1):  # bytes are counted sooner
         groups = group_if_in_order(source, order, wanted, threads)
     if groups is None and forced in (ANY_REGIME, COUNTING, BITMAP):
         groups = try_dense(source, order, &look, forced, wanted, cut_shares(n, 1.0, threads, 1), _width)
