@@ -62,13 +62,20 @@ def test_missing_gpu_is_explained(real_gpu):
     assert "needs an NVIDIA GPU and a driver" in run_python(code, CUDA_VISIBLE_DEVICES="").stderr
 
 
-@pytest.mark.parametrize(("n", "k"), [(16_524, 6359), (30_000, 9000), (70_000, 20_000), (1 << 24, 1 << 20)])
-def test_a_guessed_limit_rarely_needs_repair(n, k):
-    """A simulation of the grid's guess: its limit should pass from k items to as many as there is room for."""
-    plan = plan_top_k(1, n, k, 8, False, "grid", 132, 227 << 10, n)
-    draws = np.random.default_rng(0).integers(0, n, (300, plan.module.threads, plan.sample_rounds))
-    passing = np.sort(draws.min(axis=2))[:, plan.sample_rank - 1] + 1
-    assert k <= passing.min() <= passing.max() <= plan.candidate_slots
+@pytest.mark.parametrize("ordered", [True, False])
+@pytest.mark.parametrize(
+    ("n", "k"), [(16_524, 6359), (30_000, 9000), (30_000, 29_900), (1 << 24, 1 << 18), (1 << 24, 1 << 20)]
+)
+def test_a_guessed_limit_rarely_needs_repair(n, k, ordered):
+    """A simulation of the grid's guess. At most k items are sure, k pass, and those between have room."""
+    plan = plan_top_k(1, n, k, 8, False, "grid", 132, 227 << 10, n, ordered)
+    held = dict(plan.module.constants)["MINIMA"]
+    draws = np.random.default_rng(0).integers(0, n, (300, held * plan.module.threads, plan.sample_rounds // held))
+    minima = np.sort(draws.min(axis=2, initial=n))
+    passing = minima[:, plan.sample_rank - 1] + 1 if plan.sample_rank else n
+    sure = minima[:, plan.sure_rank - 1] if plan.sure_rank else 0
+    assert np.max(sure) <= k <= np.min(passing)
+    assert np.max(passing - sure) <= plan.candidate_slots
 
 
 @pytest.mark.parametrize("rows", [8, 300, 50_000])
