@@ -104,7 +104,8 @@ DEVICE void flush_candidates(const TopK& p, i64 number, int count) {
 KERNEL(filter_candidates, TopK) {
     const i64 number = blockIdx.x % u32(p.rows), part = blockIdx.x / u32(p.rows);
     const Row row(p, number);
-    const i64 vectors = row.items.vectors(), share = share_of(vectors, p.blocks_per_row, TILE_VECTORS * THREADS);
+    const i64 vectors = row.items.vectors(), tile = MINIMA > 1 ? 32 : TILE_VECTORS * THREADS;
+    const i64 share = share_of(vectors, p.blocks_per_row, tile);  // where many pass, less than a tile is enough
     Index start = least(vectors, part * share), stop = least(vectors, start + share);
     Entry limit = Entry(p.states[number].limit);
     hold_count(0);

@@ -23,7 +23,7 @@ _SHORTEST_SEGMENT = 256
 _LONGEST_WARPS_ROW = 1024  # for sixteen threads, if the card has little else to do
 # A warp holds its row in registers, and its 32 minima make a tight limit only for small k.
 _LONGEST_WARP_ROW = 512
-_MOST_WARP_K = 16
+_MOST_WARP_K = 28
 _LONGEST_RANKED_ROW = 128  # for any k, by comparing all pairs
 _FEWEST_TILED_ROWS = 1 << 14
 # Beyond this, even the least k gains more from a block's wide loads than it loses at its barriers.
@@ -271,9 +271,10 @@ def _plan_grid(call: _Call, threads: int, finisher: Module | None, limited: bool
     held = SLOTS if fine else 1
     draws_each = max(1, min(2 if fine else 32, n // (64 * threads * held), int(0.6 * call.shortest / k)))
     splits = fine and not call.ordered
+    limited &= not call.adjacent or 2 * k <= n  # the filter loads a tile again whenever shared memory fills
     rank, sure_rank, slots = _guess_ranks(call, held * threads, draws_each, splits) if limited else (0, 0, n)
     rounds = held * draws_each if rank or sure_rank else 0
-    tiles = ceil(n * width / (64 * threads)) if rounds else ceil(n / (4 * threads))
+    tiles = ceil(max(n * width / 32, k * fine) / (2 * threads)) if rounds else ceil(n / (4 * threads))
     blocks_per_row = max(1, min(tiles, 8 * call.multiprocessors // rows))
     shape = (rows * blocks_per_row, rounds, rank, blocks_per_row, slots, finisher, call.entry_bytes())
     variant = call.filter_module("top_k_grid", threads, MINIMA=held, SPLITS=int(sure_rank > 0))
