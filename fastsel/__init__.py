@@ -4,7 +4,7 @@ Data flows one way: front -> plan -> driver -> kernel.
 
 _top_k, _segments, _unique,    the front, one module for each family: validates, normalises and
 _indices, _coalesce            picks the back end
-_plain                         compiled short cuts for calls that need no conversion
+_plain, short_cuts/            compiled short cuts for calls that need no conversion
 _groups, _packing              steps that unique and coalesce compose from either back end's kernels
 _keys                          how each dtype maps to an order-preserving key
 _sites, _host, _device         where a call runs, and each library's arrays

@@ -60,7 +60,7 @@ cdef inline bint insertion_pays(const Layout* source, Py_ssize_t k, bint masked)
     cdef double single_lines = min(n, 2 * LINE_GROUP * k * lanes if grouped else n) - min(n, 4 * k * lanes) * 0.75
     single_lines *= 5 + 5 * masked + 20.0 * rows / source.inner
     # Up to four rows are gathered by shuffles.
-    cdef double selecting = n * (0.5 + 0.25 * source.width) * (0.4 if source.inner <= 4 else 1) + 50 * k + 200
+    cdef double selecting = n * (0.5 + 0.25 * source.width) * (0.4 if source.inner <= 4 else 1) + 35 * k + 200
     return insertions * (8 + k * (3.2 if source.width == 8 else 1.7)) + single_lines < rows * selecting
 
 
