@@ -21,7 +21,8 @@ cdef inline bint note_entries(Entries* entries, const Seen* seen, int first) noe
     if not first <= seen.ndim <= MOST_DIMS:
         return False
     entries.ndim, entries.count = seen.ndim - first, seen.size // seen.sizes[0] if first else seen.size
-    memcpy(entries.sizes, seen.sizes + first, 8 * entries.ndim)
+    for dim in range(entries.ndim):
+        entries.sizes[dim] = seen.sizes[first + dim]
     return True
 
 

@@ -13,7 +13,9 @@ cdef bint lie_apart(const Seen* first, const Seen* second) noexcept:
 
 
 cdef inline bint has_shape(array, const Seen* seen, int ndim, const int64_t* sizes) noexcept:
-    return array is not None and seen.ndim == ndim and not memcmp(seen.sizes, sizes, 8 * ndim)
+    if array is None or seen.ndim != ndim:
+        return False
+    return ndim == 0 or not memcmp(seen.sizes, sizes, 8 * ndim)  # without dimensions, NumPy's sizes are NULL
 
 
 cdef view_target(Call call, x, const int64_t* sizes, Seen* seen, int others):
