@@ -25,6 +25,8 @@ def each_variant(shared_limit):
         yield variants.table_module(width, shared_limit)
         yield variants.windows_module(width, shared_limit)
     yield top_k_plan.plan_top_k(1, 10**6, 10**5, 4, False, "auto", 132, shared_limit, 10**6, False).module  # unsorted
+    for width, method, ordered in [(1, "digits", True), (2, "digits", True), (4, "count", True), (8, "count", False)]:
+        yield top_k_plan.plan_top_k(9, 3000, 2000, width, False, method, 132, shared_limit, 3000, ordered).module
     yield top_k_plan.plan_top_k(9, 2048, 5, 4, False, "auto", 132, shared_limit, 512).module  # ragged
     for dtype, reduction, entry_bytes in [("i1", "sum", 8), ("f2", "mean", 16), ("c8", "prod", 8), ("f8", "min", 8)]:
         yield variants.reduce_module(_plan_reduction(np.dtype(dtype), reduction), entry_bytes)

@@ -17,11 +17,12 @@ ORDERS = [("largest", "last"), ("smallest", "last"), ("largest", "largest"), ("s
 
 @pytest.fixture(autouse=True)
 def internal_methods(monkeypatch):
-    extra = ("best", "columns", "thread", "warps", "lanes", "segments", "warp", "tile", "block", "grid")
+    extra = ["best", "columns", "thread", "warps", "lanes", "segments", "warp", "tile", "block", "grid"]
+    extra += ["count", "digits"]
     monkeypatch.setattr(_top_k, "METHODS", (*_top_k.METHODS, *extra))
 
 
-def methods(backend, n, k, masked=False):
+def methods(backend, n, k, width, masked=False, ordered=True):
     """Every algorithm of the back end that can serve this call."""
     if backend.device:
         able = {
@@ -30,6 +31,8 @@ def methods(backend, n, k, masked=False):
             "tile": n <= 96,
             "block": k <= 1024,
             "grid": True,
+            "count": k <= 1024 or not ordered,
+            "digits": width <= 2,
         }
     else:
         able = {"heap": True, "best": k == 1 and not masked, "columns": k <= 64}
@@ -47,7 +50,7 @@ def check(backend, a, k, *, only=None, sorted=True, threads=None, **options):
     n = a.size if axis is None else a.shape[axis]
     if not sorted:
         expected = by_index(*expected, axis or 0)
-    for method in only or methods(backend, n, k, options.get("where") is not None):
+    for method in only or methods(backend, n, k, a.itemsize, options.get("where") is not None, sorted):
         result = backend.top_k(a, k, method=method, sorted=sorted, threads=threads, **options)
         values, indices = result if sorted else by_index(*result, axis or 0)
         if not np.array_equal(indices, expected[1]):
@@ -119,7 +122,7 @@ def test_any_axis(backend, distribution, shape, axis, k):
 @pytest.mark.parametrize("dtype", ONE_PER_WIDTH, ids=str)
 def test_axis_of_length_one(backend, dtype):
     a = sample("random", dtype, (1, 300))
-    for method, index_dtype in itertools.product(methods(backend, 1, 1), [np.int32, np.int64]):
+    for method, index_dtype in itertools.product(methods(backend, 1, 1, a.itemsize), [np.int32, np.int64]):
         values, indices = backend.top_k(a, 1, axis=0, method=method, index_dtype=index_dtype)
         reference.assert_same_bits(values, a)
         assert not indices.any()

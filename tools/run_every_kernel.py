@@ -16,7 +16,7 @@ def check(name: str, *arguments: Any, method: str | None = None, **options: Any)
     np.testing.assert_equal(ours, function(*arguments, **options))
 
 
-_top_k.METHODS += ("thread", "lanes", "warps", "segments", "tile", "grid")
+_top_k.METHODS += ("thread", "lanes", "warps", "segments", "tile", "grid", "count", "digits")
 _kernels.FEWEST_PAIRED, _kernels.FEWEST_SLICED, _kernels.MOST_FAN = 1, 1, 5
 _kernels.SPREAD_LEAVES = 2
 rng = np.random.default_rng(0)
@@ -34,10 +34,14 @@ for dtype in ("f4", "i8"):
     check("top_k", a.T, 3, axis=0, method="warps")
     check("top_k", a[:, 1:].reshape(90, -1), 50, axis=0, method="tile")
     check("top_k", a, 40, method="grid")
-    check("top_k", a.astype("i2"), 30_000)
+    check("top_k", tied, 900, method="count")
+    check("top_k", a.astype("i2"), 30_000, method="grid")
+    check("top_k", a.astype("i2").reshape(-1), 30_000, method="digits")
+    check("top_k", a.astype("i2")[:, :9000], 8000, where=a[:, :9000] > 0, method="digits")
     check("top_k", a, 12_000)
-    unsorted = fastsel.top_k(a, 12_000, sorted=False, device="cuda").indices
-    np.testing.assert_equal(np.sort(unsorted), np.sort(fastsel.top_k(a, 12_000).indices))
+    for method in ("grid", "count"):
+        unsorted = fastsel.top_k(a, 12_000, sorted=False, method=method, device="cuda").indices
+        np.testing.assert_equal(np.sort(unsorted), np.sort(fastsel.top_k(a, 12_000).indices))
     check("top_k", a.T, 9, axis=None)
     check("segment_top_k", a[0], [0, 3, 3, 90, 700, 30_001], 5)
     for _groups.REGIME in ("in order", "counting", "bitmap", "hashing", "sorting", "common"):
@@ -64,7 +68,7 @@ for dtype in ("f4", "i8"):
     check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")
     check("coalesce", (tied[:2] // 8).astype(int), a[0], (1000, 1000), reduce="max")
 
-# A guess that is far too tight, so that the exact radix select must run.
+# A guess that is far too tight, so that the exact limit must be found.
 plan_top_k = _kernels.plan_top_k
 _kernels.plan_top_k = lambda *call: plan_top_k(*call)._replace(sample_rank=1, sample_rounds=2)
 check("top_k", a, 800, method="grid")

@@ -59,12 +59,6 @@ DEVICE void keep_best(int k, Entry& limit) {
     hold_count(k);
 }
 
-DEVICE void write_held(const Row& row, int count) {
-    sort_staged(count, row.k);
-    for (int slot = threadIdx.x; slot < row.k; slot += THREADS)
-        row.write(slot, slot < count ? shared<SortSpace>().entries[slot] : NO_ENTRY);
-}
-
 KERNEL(top_k_block, TopK) {
     const Row row(p, blockIdx.x);
     Entry limit = NO_ENTRY;

@@ -66,3 +66,10 @@ DEVICE int filter_vectors(const Row& row, Index start, Index stop, Entry& limit,
         make_room();
     }
 }
+
+// Fills the result from slot `first` on with the best of the `count` entries held.
+DEVICE void write_held(const Row& row, int count, Index first = 0) {
+    sort_staged(count, least<Index>(row.k - first, count));
+    for (Index i = threadIdx.x; first + i < row.k; i += THREADS)
+        row.write(first + i, i < count ? shared<SortSpace>().entries[i] : NO_ENTRY);
+}

@@ -1,6 +1,7 @@
 // Top-k with many blocks for each row: guess a limit, and filter the row into global candidates.
 // If the result may come in any order (SPLITS), a second guess lets most of it go straight there.
-// If too few or too many passed, one block replaces them through an exact radix select.
+// If too few or too many passed, one block replaces them, after it has found the exact limit by counting.
+#include "top_k_band.cuh"
 #include "top_k_filter.cuh"
 
 // Draws are of single items anywhere in the row, so the guess is equally good for every input.
@@ -32,37 +33,7 @@ KERNEL(guess_limit, TopK) {
 }
 
 // A limit that exactly k entries of the row pass, or NO_ENTRY if it has fewer.
-__device__ __noinline__ Entry radix_select(const TopK& p, i64 number) {
-    const Row row(p, number);
-    constexpr int DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS;
-    using Count = Unsigned<sizeof(Index)>;  // 64-bit atomics in shared memory are loops
-    Count* counts = reinterpret_cast<Count*>(shared<SortSpace>().entries);
-    static_assert(DIGITS * sizeof(Count) <= sizeof(SortSpace::entries));
-    Entry prefix = 0;
-    u64 wanted = row.k;
-    for (int unknown = 8 * ITEM_BYTES + p.index_bits; unknown > 0;) {
-        const int shift = greatest(0, unknown - DIGIT_BITS);
-        const Entry span = NO_ENTRY >> (8 * ENTRY_BYTES - unknown);
-        for (int digit = threadIdx.x; digit < DIGITS; digit += THREADS) counts[digit] = 0;
-        __syncthreads();
-#pragma unroll 4
-        for (i64 index = threadIdx.x; index < row.items.length; index += THREADS) {
-            const Entry entry = row.entry_at(index);
-            if (entry != NO_ENTRY && entry - prefix <= span)
-                atomicAdd(&counts[u32((entry - prefix) >> shift)], Count(1));
-        }
-        __syncthreads();
-        int digit = 0;
-        while (digit < DIGITS && counts[digit] < wanted) wanted -= counts[digit++];
-        const bool whole_bin = digit < DIGITS && counts[digit] == wanted;
-        __syncthreads();
-        if (digit == DIGITS) return NO_ENTRY;
-        prefix += Entry(digit) << shift;
-        if (whole_bin) return prefix + ((Entry(1) << shift) - 1);
-        unknown = shift;
-    }
-    return prefix;
-}
+__device__ __noinline__ Entry exact_limit(const TopK& p, i64 number) { return band_of_kth(Row(p, number), 0).high; }
 
 // Writes the sure ones of the held entries to the result, and the others to the candidates.
 DEVICE void flush_in_two(const TopK& p, i64 number, int count) {
@@ -117,7 +88,7 @@ KERNEL(filter_candidates, TopK) {
         const i64 passed = *static_cast<volatile u64*>(&p.candidate_counts[number]);
         const i64 lacking = row.k - (SPLITS ? *static_cast<volatile u64*>(&p.states[number].written) : 0);
         if (passed <= p.candidate_slots && lacking >= 0 && (passed >= lacking || limit == NO_ENTRY)) return;
-        limit = radix_select(p, number), start = 0, stop = vectors;
+        limit = exact_limit(p, number), start = 0, stop = vectors;
         // All that pass are now sure, as the candidates may have no room for k.
         if (threadIdx.x == 0) p.states[number] = {limit, NO_ENTRY, 0, 0}, p.candidate_counts[number] = 0;
     }

@@ -88,6 +88,9 @@ struct Row {
             index = index_of(entry);
             value = p.order.is_shared(key_of(entry)) ? items[index] : p.order.item(key_of(entry));
         }
+        put(slot, value, index);
+    }
+    DEVICE void put(Index slot, Item value, Index index) const {
         *reinterpret_cast<Item*>(p.values + offset(p.value_strides, result_inner) + slot * p.value_strides.along) =
             value;
         char* index_at = p.indices + offset(p.index_strides, result_inner) + slot * p.index_strides.along;

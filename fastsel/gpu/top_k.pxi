@@ -2,6 +2,7 @@
 
 cdef enum:
     ROW_STATE_BYTES = 48
+    DIGITS = 257
 
 cdef struct Strides:
     int64_t outer, along, inner
@@ -15,6 +16,34 @@ cdef struct TopK:
     Order order
     int64_t sample_rounds, sample_rank, sure_rank, blocks_per_row, candidate_slots, lane_bits
 
+cdef struct Pass:
+    TopK job
+    Address positions, counts
+    int64_t share, shift, is_last
+
+
+cdef int launch_pass(Queue queue, variant, Pass* step) except -1:
+    cdef int64_t blocks = step.job.rows * step.job.blocks_per_row
+    if step.counts:
+        queue.launch(variant, "count_digits", blocks, step)
+        queue.launch(variant, "sum_digits", ceil_div(32 * DIGITS * step.job.rows, variant.threads), step)
+    return queue.launch(variant, "place_digits", blocks, step)
+
+
+cdef int sort_by_digits(Queue queue, variant, const TopK* job, int width, int64_t share, bint counts_first) except -1:
+    cdef DeviceArray counts = queue.allocate(4 * DIGITS * job.rows * (job.blocks_per_row + 1)) if counts_first else None
+    cdef Pass last = Pass(job[0], 0, address_of(counts), share, 24, True), lower = last
+    cdef int64_t n = job.length
+    if width == 2:
+        between = queue.allocate(6 * job.rows * n)
+        lower.job.indices = last.positions = between.pointer
+        lower.job.values = last.job.source = between.pointer + 4 * job.rows * n
+        lower.job.value_strides = last.job.source_strides = Strides(2 * n * job.inner, 2, 2 * n)
+        lower.job.index_strides = Strides(4 * n * job.inner, 4, 4 * n)
+        lower.job.k, lower.job.index_bytes, lower.shift, lower.is_last, last.job.mask = n, 4, 16, False, 0
+        launch_pass(queue, variant, &lower)
+    return launch_pass(queue, variant, &last)
+
 
 cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str method, int64_t shortest) except -1:
     """For a job whose arrays and sizes are set."""
@@ -24,8 +53,10 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
         shortest, ordered,
     )
     (kernel, variant, blocks, job.sample_rounds, job.sample_rank, job.blocks_per_row, job.candidate_slots, finisher,
-     entry_bytes, job.lane_bits, job.sure_rank) = <tuple>plan
+     entry_bytes, job.lane_bits, job.sure_rank, share) = <tuple>plan
     job.order, job.index_bits = order_of(key), bit_length(job.length)
+    if share:
+        return sort_by_digits(queue, variant, job, key.width, share, kernel == "count_digits")
     if kernel != "filter_candidates" and job.blocks_per_row == 1:
         return queue.launch(variant, kernel, blocks, job)
 

@@ -43,6 +43,9 @@ _FINELY_GUESSED_SHARE = 0.05  # of a row; from here on, each thread keeps severa
 _HIGHEST_RANK = 0.75  # of the minima; a limit beyond it spares the sort too little
 # A block's bad guess costs one more read of its row. The grid's costs one block several reads.
 _BLOCK_SIGMAS, _GRID_SIGMAS = 3.5, 5.5
+_DIGIT_TILE = 4096
+_MOST_RECOUNTED_TILES = 12  # a multiprocessor counts so many in the time of two more launches
+_COUNTED_EACH = 32  # items for a thread
 
 
 class Plan(NamedTuple):
@@ -57,6 +60,7 @@ class Plan(NamedTuple):
     entry_bytes: int = 8
     lane_bits: int = 0
     sure_rank: int = 0
+    share: int = 0  # of a row, for each block of a sort by digits
 
 
 def _power_of_two(at_least: float) -> int:
@@ -90,6 +94,11 @@ class _Call(NamedTuple):
     def filter_module(self, source: str, threads: int, **constants: int) -> Module:
         entry_bytes = self.entry_bytes()
         return self.module(source, threads, sort_space_bytes(threads, entry_bytes), entry_bytes, **constants)
+
+    @property
+    def most_threads(self) -> int:
+        """Of a block that sorts."""
+        return max(t for t in (256, 512, 1024) if sort_space_bytes(t, self.entry_bytes()) <= self.shared_limit)
 
     @property
     def fits_warp(self) -> bool:
@@ -281,9 +290,30 @@ def _plan_grid(call: _Call, threads: int, finisher: Module | None, limited: bool
     return Plan("filter_candidates", variant, *shape, sure_rank=sure_rank)
 
 
+def _plan_count(call: _Call) -> Plan:
+    rows, n, k = call[:3]
+    for_rows = _power_of_two(1024 * call.multiprocessors / rows)
+    threads = max(64, min(_power_of_two(n / 2), max(for_rows, _power_of_two(n / _COUNTED_EACH))))
+    if call.ordered:
+        threads = max(threads, _power_of_two(1.1 * k / SLOTS))
+    variant = call.filter_module("top_k_count", min(threads, call.most_threads), ORDERED=int(call.ordered))
+    return Plan("top_k_count", variant, rows)
+
+
+def _plan_digits(call: _Call) -> Plan:
+    rows, n = call[:2]
+    tiles = ceil(n / _DIGIT_TILE)
+    tiles_each = ceil(tiles / max(1, 6 * call.multiprocessors // rows))
+    shares = ceil(tiles / tiles_each)
+    counts_first = shares > 1 and tiles * ceil(rows * shares / call.multiprocessors) > _MOST_RECOUNTED_TILES
+    variant = call.module("top_k_digits", 512, 0, 8)
+    kernel = "count_digits" if counts_first else "place_digits"
+    return Plan(kernel, variant, rows * shares, blocks_per_row=shares, share=tiles_each * _DIGIT_TILE)
+
+
 def _plan_filter(call: _Call, method: str) -> Plan:
     limited = method != "sort"
-    most_threads = max(t for t in (256, 512, 1024) if sort_space_bytes(t, call.entry_bytes()) <= call.shared_limit)
+    most_threads = call.most_threads
     threads = max(64, _power_of_two((min(call.n, call.k / _BLOCK_FILL) if limited else call.n) / SLOTS))
     fits = threads <= most_threads
     # An adjacent row's items are loaded one by one, each at the cost of a vector. Narrow ones cost as much as words.
@@ -327,4 +357,8 @@ def plan_top_k(
         return Plan("top_k_warp", call.register_module("top_k_warp", n / 32, 128), ceil(rows / 4))
     if chosen == "tile":
         return _plan_tiles(call)
+    if chosen == "count":
+        return _plan_count(call)
+    if chosen == "digits":
+        return _plan_digits(call)
     return _plan_filter(call, chosen)
