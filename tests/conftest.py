@@ -73,7 +73,8 @@ def backend(request, monkeypatch):
         request.getfixturevalue("gpu")
         # These let tests of modest size reach every regime, and go round the slots of a transfer.
         sizes = {"FEWEST_LOOKED_BYTES": 1 << 18, "FEWEST_CHECKED": 1 << 16, "PIECE_BYTES": 1 << 15}
-        for name, size in (sizes | {"COMPARED_ROWS_PER_KEY": 700, "FEWEST_WIDE_STARTS": 1 << 16}).items():
+        sizes |= {"COMPARED_ROWS_PER_KEY": 700, "FEWEST_WIDE_STARTS": 1 << 16, "FEWEST_WITHOUT_STARTS": 1 << 13}
+        for name, size in sizes.items():
             monkeypatch.setattr(f"fastsel.gpu._kernels.{name}", size)
         return Backend("cuda")
     for site in (_host.NUMPY, _host.TORCH_HOST):

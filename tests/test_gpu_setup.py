@@ -8,6 +8,7 @@ from processes import run_python
 
 from fastsel.gpu.modules import cached_image, module
 from fastsel.gpu.top_k_plan import plan_top_k
+from fastsel.gpu.variants import SLOTS
 
 
 @pytest.fixture
@@ -82,3 +83,20 @@ def test_a_guessed_limit_rarely_needs_repair(n, k, ordered):
 def test_indices_past_32_bits_are_never_inserted(rows):
     sources = [plan_top_k(rows, n, 1, 1, True, "auto", 132, 227 << 10, n).module.source for n in (1 << 24, 1 << 33)]
     assert sources[0] == "top_k_insert" != sources[1]
+
+
+@pytest.mark.parametrize("shared_limit", [64 << 10, 99 << 10, 227 << 10])
+def test_plans_stay_within_what_their_kernels_can_do(shared_limit):
+    rng, kernels = np.random.default_rng(0), set()
+    for _ in range(5000):
+        rows, n = int(10 ** rng.uniform(0, 5)), int(10 ** rng.uniform(1, 6))
+        k, width, ordered = int(n ** rng.uniform(0.5, 1)), int(rng.choice([1, 2, 4, 8])), rng.random() < 0.7
+        shortest = n // 4 if rng.random() < 0.2 else n
+        plan = plan_top_k(rows, n, k, width, rng.random() < 0.3, "auto", 132, shared_limit, shortest, ordered)
+        kernels.add(plan.kernel)
+        assert plan.module.shared_bytes <= shared_limit
+        if plan.kernel == "top_k_block" or (plan.kernel == "top_k_count" and ordered):
+            assert k < SLOTS * plan.module.threads or n <= SLOTS * plan.module.threads
+        if plan.share:
+            assert width <= 2 and shortest == n <= plan.share * plan.blocks_per_row
+    assert kernels >= {"top_k_block", "top_k_count", "count_digits", "place_digits", "filter_candidates"}

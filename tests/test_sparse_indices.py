@@ -153,6 +153,17 @@ def test_long_runs(backend, trailing, in_order):
     assert len({backend.coalesce(indices, values, (1000,), threads=n).values.tobytes() for n in (1, 2, 5)}) == 1
 
 
+@pytest.mark.parametrize("count", [20_000, 20_001, 20_031])
+@pytest.mark.parametrize("longest", [2, 31, 70])
+def test_a_few_runs_among_distinct_entries(backend, count, longest):
+    cells = np.arange(count)
+    for start in (*range(0, count - 999, 999), count - longest):
+        cells[start : start + longest] = start
+    indices, values = np.random.default_rng(0).permutation(cells)[None], np.arange(count)
+    for reduce in ("sum", "last"):
+        check_coalesce(backend, indices, values, (count,), reduce)
+
+
 @pytest.mark.parametrize("shape", [(9,), (1 << 40, 3, 5), (3,) * 6, (3,) * 7, (2,) * 20])
 @pytest.mark.parametrize("count", [50, 9000])
 def test_coalesce_in_any_dimensions(backend, shape, count):

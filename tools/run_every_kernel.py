@@ -18,7 +18,7 @@ def check(name: str, *arguments: Any, method: str | None = None, **options: Any)
 
 _top_k.METHODS += ("thread", "lanes", "warps", "segments", "tile", "grid", "count", "digits")
 _kernels.FEWEST_PAIRED, _kernels.FEWEST_SLICED, _kernels.MOST_FAN = 1, 1, 5
-_kernels.SPREAD_LEAVES = 2
+_kernels.SPREAD_LEAVES, _kernels.FEWEST_WITHOUT_STARTS = 2, 1
 rng = np.random.default_rng(0)
 for dtype in ("f4", "i8"):
     a = (1e3 * rng.standard_normal((3, 30_001))).astype(dtype)
@@ -67,6 +67,7 @@ for dtype in ("f4", "i8"):
     check("unique_consecutive", tied.T, True, True, True, axis=0)
     check("coalesce", (tied[:2] // 8).astype(int), a.T, (1000, 1000), reduce="max")
     check("coalesce", (tied[:2] // 8).astype(int), a[0], (1000, 1000), reduce="max")
+    check("coalesce", (abs(a[:2]) // 4).astype(int), a[0], (2000, 2000), reduce="max")
 
 # A guess that is far too tight, so that the exact limit must be found.
 plan_top_k = _kernels.plan_top_k

@@ -43,6 +43,7 @@ DEVICE void take_turn() {
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
+DEVICE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 #define KERNEL_OF(resident, name, Parameters)                                           \
     DEVICE void name##_in_turn(const Parameters& p);                                    \
     extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT(resident) / THREADS) \

@@ -96,6 +96,7 @@ struct Reduce {
     i64 key_bytes, index_bits, rows, columns, stride, part_stride;
     const u32* words;  // the marks of the runs; may be null
     Starts starts;
+    const u64* word_groups;  // or else: each word of marks, below the number of groups before it
     i64 groups;
     char* out;
     i64 level;
@@ -190,11 +191,7 @@ KERNEL(reduce_lanes, Reduce) {
     }
 }
 
-KERNEL_OF(1536, reduce_runs, Reduce) {
-    const i64 i = grid_thread();
-    if (i >= p.groups * p.columns) return;
-    const i64 group = p.columns == 1 ? i : i / p.columns, column = i - group * p.columns;
-    const i64 start = p.starts[group], stop = p.starts[group + 1];
+DEVICE void reduce_run(const Reduce& p, i64 group, i64 column, i64 start, i64 stop) {
     u64 key = p.key(start);
     Number total = p.at(0, start, column);
     for (int dimension = column ? 0 : p.dimensions; dimension--;)
@@ -208,6 +205,22 @@ KERNEL_OF(1536, reduce_runs, Reduce) {
 #pragma unroll
     for (int part = 0; part < PARTS; part++) {
         if (reduction == MEAN && (ACCUMULATOR || total.parts[part] != NAT)) total.parts[part] /= stop - start;
-        Result::store(p.out + (i * PARTS + part) * RESULT_BYTES, total.parts[part]);
+        Result::store(p.out + ((group * p.columns + column) * PARTS + part) * RESULT_BYTES, total.parts[part]);
     }
+}
+
+KERNEL_OF(1536, reduce_runs, Reduce) {
+    const i64 i = grid_thread(), group = p.columns == 1 ? i : i / p.columns;
+    if (group < p.groups) reduce_run(p, group, i - group * p.columns, p.starts[group], p.starts[group + 1]);
+}
+
+// For one column, where most rows begin a run and every word has a mark: a thread for each row needs no starts.
+KERNEL_OF(1536, reduce_marked, Reduce) {
+    const i64 row = grid_thread();
+    if (row >= p.rows) return;
+    const u64 word = p.word_groups[row / 32], next = row / 32 < (p.rows - 1) / 32 ? p.word_groups[row / 32 + 1] : 0;
+    const u64 marks = (next << 32 | u32(word)) >> lane(), later = marks >> 1;
+    if (marks & 1)
+        reduce_run(p, (word >> 32) + __popc(word & lanes_below()), 0, row,
+                   later ? row + bit_length(later & -later) : p.rows);
 }

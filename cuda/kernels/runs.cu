@@ -34,6 +34,11 @@ struct Runs {
 
 constexpr int TILE = 32 * IN_FLIGHT;
 
+// A warp has no loads in flight while it works on a tile, unless it asks for the one at `first` ahead.
+DEVICE void prefetch_tile(const Runs& p, i64 first, i64 stop, i64 stride) {
+    if (first + IN_FLIGHT * lane() < stop) prefetch(p.source + (first + IN_FLIGHT * lane()) * stride);
+}
+
 // Lane i below IN_FLIGHT gets a bit for each item of the tile's i-th 32 that passes `test(own, previous)`.
 template <typename Test> DEVICE u32 vote(const Key (&values)[IN_FLIGHT], Key carried, Test test) {
     u32 word = 0;
@@ -74,6 +79,7 @@ KERNEL(mark_runs, Runs) {
         const u32 valid = own_count >= 32 ? ALL_LANES : (1u << greatest(own_count, 0)) - 1;
         u32* own_word = p.words + first / 32 + lane();
         u32 word = marking ? p.changes && first + lane() == 0 : valid ? *own_word : 0;
+        if (marking) prefetch_tile(p, first + TILE, stop, p.stride);
         for (i64 column = 0; marking && column < p.columns && __any_sync(ALL_LANES, valid & ~word); column++)
             word |= mark_column(p, first, count, column, descended);
         word &= valid;
@@ -181,7 +187,13 @@ template <Source Kind> DEVICE void expand(const Runs& p) {
         next_word = word_at(first + TILE);
         if (p.inverse || p.word_groups) number_tile<Kind>(p, first, least<i64>(TILE, stop - first), own_word, group);
         if (!__any_sync(ALL_LANES, own_word)) continue;
+        if (Kind == BITMAP && !p.values) {
+            group += __shfl_sync(ALL_LANES, warp_inclusive_sum(__popc(own_word)), 31);
+            continue;
+        }
         const int marks = list_marks(own_word, offsets);
+        if (Kind != BITMAP && (p.values || p.index) && 8 * marks >= TILE)
+            prefetch_tile(p, first + TILE, stop, Kind == ITEMS ? p.stride : sizeof(Entry));
         __syncwarp();
         write_groups<Kind>(p, first, offsets, marks, group, previous);
         previous = first + offsets[marks - 1];

@@ -22,9 +22,8 @@ DEVICE void fetch_entries(const Sort& p, i64 row, int count, Position position, 
     }
 }
 
-// A sample that fits one block is sorted here. Also clears the marks.
+// A sample that fits one block is sorted here.
 KERNEL_OF(512, sample_rows, Sort) {
-    for (i64 i = grid_thread(); p.words && 32 * i < p.stride; i += grid_threads()) p.words[i] = 0;
     const i64 samples = p.parts * p.oversampling, row = blockIdx.x / u32(p.blocks_per_row);
     const i64 first = blockIdx.x % u32(p.blocks_per_row) * p.span;
     const int count = least(p.span, samples - first);

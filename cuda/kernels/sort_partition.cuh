@@ -88,8 +88,9 @@ DEVICE void cut_tile(const Sort& p, const Guide& guide, const Entry (&own)[SLOTS
         if (i * THREADS + threadIdx.x < count) target[i * THREADS] = space.staged[i * THREADS + threadIdx.x];
 }
 
-// The first level. Its target may be its source.
+// The first level. Its target may be its source. Also clears the marks.
 KERNEL(cut_rows, Sort) {
+    for (i64 i = grid_thread(); p.words && 32 * i < p.stride; i += grid_threads()) p.words[i] = 0;
     const i64 row = blockIdx.x / u32(p.blocks_per_row);
     const Group group = p.row_group(row);
     u32 tile = blockIdx.x % u32(p.blocks_per_row);
@@ -101,6 +102,8 @@ KERNEL(cut_rows, Sort) {
         const int count = least<i64>(CAPACITY, group.count - start);
         Entry own[SLOTS];
         p.hold(row, start, count, own);
+        const u64 ahead = start + p.blocks_per_row * CAPACITY + SLOTS * threadIdx.x;
+        if (p.items && ahead < group.count) prefetch(p.items + ahead * p.item_stride);
         __syncthreads();
         cut_tile(p, guide, own, group.first_tile + tile, group.start + start, count);
     }

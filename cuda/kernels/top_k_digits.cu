@@ -125,6 +125,9 @@ KERNEL(place_digits, Pass) {
 
     for (int first = share.start; first < share.stop; first += TILE) {
         u32 tagged[HELD], ranks[HELD], in_tile = 0;
+        const int own = first + HELD * threadIdx.x;
+        if (p.positions && own < share.stop) prefetch(positions + own);
+        if (own + TILE < share.stop) prefetch(row.items.data + (own + TILE) * row.items.stride);
         load_digits(p, row, first, tagged);
         for (int pair = lane(); 2 * pair < DIGITS; pair += 32) reinterpret_cast<u32*>(met[warp()])[pair] = 0;
         __syncwarp();

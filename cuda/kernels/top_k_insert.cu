@@ -40,9 +40,11 @@ struct Best {
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; i++) items[i] = row.items[least(first + i * step, stop - 1)];
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++)
-                if (first + i * step < stop && row.competes(first + i * step))
-                    insert(row.entry(row.p.order.key(items[i]), first + i * step));
+            for (int i = 0; i < IN_FLIGHT; i++) {
+                const Index index = first + i * step;
+                const Entry entry = row.entry(row.p.order.key(items[i]), index);
+                if (index < stop && entry < entries[HELD - 1] && row.competes(index)) insert(entry);
+            }
         }
     }
     // For k = 1, in a contiguous row without a mask: inserts the best item of every `step`-th vector.

@@ -7,6 +7,7 @@ cdef enum:
 
 # Sorting fewer keys takes little longer than waiting to hear whether they are in order.
 FEWEST_CHECKED = 1 << 18
+FEWEST_WITHOUT_STARTS = 1 << 22  # for fewer, listing them takes no longer than waiting to hear if that is needed
 FEWEST_WIDE_STARTS = 1 << 32
 
 cdef struct Reduce:
@@ -14,6 +15,7 @@ cdef struct Reduce:
     int64_t key_bytes, index_bits, rows, columns, stride, part_stride
     Address words
     Starts starts
+    Address word_groups
     int64_t groups
     Address out
     int64_t level
@@ -41,6 +43,8 @@ cdef int reduce_runs(Queue queue, Reduce* job, variant, int64_t parts, bint has_
         name, threads = ("reduce_lanes", blocks.size) if job.columns == 1 else ("reduce_blocks", blocks.size // 8)
         queue.launch(variant, name, queue.blocks_for(threads, variant.threads), job)
         job.level += 1
+    if job.word_groups:
+        return queue.launch(variant, "reduce_marked", ceil_div(job.rows, variant.threads), job)
     return queue.launch(variant, "reduce_runs", ceil_div(job.groups * job.columns, variant.threads), job)
 
 
@@ -59,14 +63,21 @@ cdef list find_runs(Queue queue, Reduce* job, DeviceArray keys, const Key* key, 
     if marks is None:
         marks = sort_and_mark(queue, keys, made)
         job.entries = marks.source.pointer
-    cdef bint wide = job.rows >= FEWEST_WIDE_STARTS
-    starts = queue.allocate((8 if wide else 4) * ((job.rows if job.entries else marks.total) + 1))
+    cdef bint wide = job.rows >= FEWEST_WIDE_STARTS, counted = not job.entries or job.rows >= FEWEST_WITHOUT_STARTS
+    if job.entries and counted:
+        marks.count(queue)
     job.keys, job.words = keys.pointer, marks.job.words
-    job.starts = marks.job.starts = Starts(starts.pointer, wide)
-    if job.entries:
-        marks.count_and_expand(queue, 0, keys.dtype)
+    if counted and job.columns == 1 and 4 * marks.total > 3 * job.rows and not marks.has_gap and not wide:
+        starts = queue.allocate(2 * marks.words.size)
+        job.word_groups = marks.job.word_groups = starts.pointer
+        marks.job.kind = BITMAP
     else:
+        starts = queue.allocate((8 if wide else 4) * ((marks.total if counted else job.rows) + 1))
+        job.starts = marks.job.starts = Starts(starts.pointer, wide)
+    if counted:
         marks.expand(queue, 0, keys.dtype)
+    else:
+        marks.count_and_expand(queue, 0, keys.dtype)
     job.groups = marks.total
     return [marks, starts]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .modules import Module, module
 from .variants import SLOTS, sort_space_bytes
 
+_LANES = 32
 # Insertion costs a thread k steps an item, and the entries must fit its registers.
 _MOST_THREAD_K = 16
 _LONGEST_INSERTED_ROW = 1 << 31  # its entries have 32 bits for an index
@@ -36,16 +37,25 @@ _LONGEST_WHOLE_ROW = 40_000  # a block then takes as long as the launch that mer
 _FOLDED_ROW_BYTES = 32 << 10
 # One block reads this much in the time that the grid's two further launches take.
 _LONGEST_BLOCK_ROW_BYTES = 1 << 20
+_LONGEST_LONE_ROW_BYTES = 400_000  # the same where rows are so few that the grid spreads each widely
 # The share of shared memory that k may take, leaving room for the error of a guess.
 _BLOCK_FILL = 0.6
+_COUNT_FILL = 0.9  # or for the band around the k-th
 _GUESS_THREADS = 512
 _FINELY_GUESSED_SHARE = 0.05  # of a row; from here on, each thread keeps several minima
+_FEWEST_SPARED_ITEMS = 400_000  # sorting fewer more takes no longer than a fine guess
 _HIGHEST_RANK = 0.75  # of the minima; a limit beyond it spares the sort too little
 # A block's bad guess costs one more read of its row. The grid's costs one block several reads.
 _BLOCK_SIGMAS, _GRID_SIGMAS = 3.5, 5.5
+# A block counts a row of up to so many items in the time that sampling it and sorting what passes take.
+_LONGEST_COUNTED_ROW, _LONGEST_CROWDED_COUNTED_ROW = 8192, 2400  # the latter where rows fill the card
+_LONGEST_LONE_COUNTED_ROW = 30_000  # in the time of the grid's launches
+_COUNTED_EACH = 32  # items for a thread
 _DIGIT_TILE = 4096
 _MOST_RECOUNTED_TILES = 12  # a multiprocessor counts so many in the time of two more launches
-_COUNTED_EACH = 32  # items for a thread
+_FEW_DIGIT_ITEMS = 3_000_000  # up to here, launches take most of the time, and digits need the fewest
+_FEWEST_THREAD_ROWS_PER_ITEM = 120  # short rows need fewer to keep a thread for each busy
+_LONGEST_TILED_ROW = 48  # for any k
 
 
 class Plan(NamedTuple):
@@ -101,6 +111,10 @@ class _Call(NamedTuple):
         return max(t for t in (256, 512, 1024) if sort_space_bytes(t, self.entry_bytes()) <= self.shared_limit)
 
     @property
+    def capacity(self) -> int:
+        return SLOTS * self.most_threads
+
+    @property
     def fits_warp(self) -> bool:
         return self.n <= (_LONGEST_WARP_ROW if self.k <= _MOST_WARP_K else _LONGEST_RANKED_ROW)
 
@@ -117,10 +131,12 @@ def _insertion_for_adjacent_rows(call: _Call) -> str | None:
     rows, n, k, width = call[:4]
     if n <= _LONGEST_THREAD_ROW:
         return "thread"
-    # More than half as many 64-bit entries cost more to insert than the transposed reads save.
-    if width == 8 and 2 * k > _MOST_THREAD_K and (n > _LONGEST_WARP_ROW or rows < _FEWEST_THREAD_ROWS):
+    # More than half as many entries cost more to insert than a warp's transposed reads, or a block's of 64 bits.
+    if 2 * k > _MOST_THREAD_K and (call.fits_warp or width == 8):
         return None
-    if rows >= min(_FEWEST_THREAD_ROWS, 120 * n):
+    if 4 * k >= _MOST_THREAD_K and call.fits_warp and rows < _FEWEST_THREAD_ROWS:
+        return None
+    if rows >= min(_FEWEST_THREAD_ROWS, _FEWEST_THREAD_ROWS_PER_ITEM * n):
         return "thread"
     if _adjacent_segments_pay(call) or rows >= min(max(_FEWEST_WARPS_ROWS, 256 * k), n * (1 + k // 4) // 2):
         return "warps"
@@ -140,7 +156,7 @@ def _lanes_pay(call: _Call) -> bool:
     """For many rows: picoseconds an item on an H100, against a warp or a block for each row."""
     rows, n, k, width = call[:4]
     if n < _SHORTEST_WARP_ROW:
-        return True
+        return width < 8 or n * k < 180
     inserting = 1.4 + 1.6 * _power_of_two(k) if width == 8 else 1.1 + 0.5 * _power_of_two(k)
     selecting, factor = (1.5 + 390 / n, 1.7) if call.fits_warp else (1.6 + 3500 / n, 2.2)
     fills_card = rows >= max(8 * call.multiprocessors, n * width // 16 if k == 1 else n // 4)
@@ -164,7 +180,7 @@ def _long_segments_pay(call: _Call) -> bool:
 def _tile_pays(call: _Call) -> bool:
     """Ranking all pairs costs less than a warp's scattered loads and stores, or the warp would do so too."""
     rows, n, k, width = call[:4]
-    ranks_cheaply = n <= 32 if width == 8 else n <= 48 or (k > 32 and n <= _LONGEST_RANKED_ROW)
+    ranks_cheaply = n <= _LANES if width == 8 else n <= _LONGEST_TILED_ROW or (k > _LANES and n <= _LONGEST_RANKED_ROW)
     return call.adjacent and rows >= _FEWEST_TILED_ROWS and ranks_cheaply
 
 
@@ -180,6 +196,44 @@ def _choose_in_registers(call: _Call) -> str | None:
         else:
             method = "lanes" if _lanes_pay(call) else "segments" if _long_segments_pay(call) else None
     return method or ("tile" if _tile_pays(call) else "warp" if call.fits_warp else None)
+
+
+def _digits_pay(call: _Call) -> bool:
+    """Sorting whole rows by digits, against selecting first and sorting entries."""
+    rows, n, k, width = call[:4]
+    if width > 2 or call.shortest < n or n >= 1 << 30:
+        return False
+    if rows * n > _FEW_DIGIT_ITEMS:
+        least_share = (0.2 if call.ordered else 0.5) if width == 1 else (0.6 if call.ordered else 2)
+        return n > 2 * _DIGIT_TILE and k >= least_share * n
+    if width == 1:
+        return n > _DIGIT_TILE and (16 * k >= n or k > _DIGIT_TILE)
+    return n > _LONGEST_LONE_COUNTED_ROW and k > _DIGIT_TILE and 16 * k >= n
+
+
+def _counting_pays(call: _Call) -> bool:
+    rows, n, k, width = call[:4]
+    if call.ordered and (
+        k > _COUNT_FILL * call.capacity or (n <= call.capacity and k > (0.35 if width == 8 else 0.6) * n)
+    ):
+        return False  # the block has no room, or might as well sort the whole row
+    if n <= (_LONGEST_COUNTED_ROW if rows <= 2 * call.multiprocessors else _LONGEST_CROWDED_COUNTED_ROW):
+        return (12 if width == 8 else 32) * k >= n
+    if n * max(1, width // 2 - 1) <= _LONGEST_LONE_COUNTED_ROW:
+        return (7 if width <= 2 else 3.5) * k >= n
+    return 2 * rows >= call.multiprocessors and 2.5 * k >= n
+
+
+def _choose(call: _Call) -> str:
+    if method := _choose_in_registers(call):
+        return method
+    if _digits_pay(call) and (call.width == 1 or not _counting_pays(call)):
+        return "digits"
+    if _counting_pays(call):
+        return "count"
+    rows, n, k = call[:3]
+    guesses_finely = k > _BLOCK_FILL * call.capacity and k >= _FINELY_GUESSED_SHARE * n
+    return "sort" if guesses_finely and rows * (n - k) < _FEWEST_SPARED_ITEMS else "select"
 
 
 def _plan_threads(call: _Call) -> Plan:
@@ -295,7 +349,7 @@ def _plan_count(call: _Call) -> Plan:
     for_rows = _power_of_two(1024 * call.multiprocessors / rows)
     threads = max(64, min(_power_of_two(n / 2), max(for_rows, _power_of_two(n / _COUNTED_EACH))))
     if call.ordered:
-        threads = max(threads, _power_of_two(1.1 * k / SLOTS))
+        threads = max(threads, _power_of_two(k / _COUNT_FILL / SLOTS))
     variant = call.filter_module("top_k_count", min(threads, call.most_threads), ORDERED=int(call.ordered))
     return Plan("top_k_count", variant, rows)
 
@@ -317,8 +371,10 @@ def _plan_filter(call: _Call, method: str) -> Plan:
     threads = max(64, _power_of_two((min(call.n, call.k / _BLOCK_FILL) if limited else call.n) / SLOTS))
     fits = threads <= most_threads
     # An adjacent row's items are loaded one by one, each at the cost of a vector. Narrow ones cost as much as words.
-    long_rows = call.n * (16 if call.adjacent else max(call.width, 4)) > _LONGEST_BLOCK_ROW_BYTES
-    if method == "block" or (fits and method != "grid" and not (long_rows and call.rows < 2 * call.multiprocessors)):
+    row_bytes = call.n * (16 if call.adjacent else max(call.width, 4))
+    longest = _LONGEST_LONE_ROW_BYTES if 4 * call.rows <= call.multiprocessors else _LONGEST_BLOCK_ROW_BYTES
+    wants_grid = row_bytes > longest and call.rows < (4 if call.adjacent else 2) * call.multiprocessors
+    if method == "block" or (fits and method != "grid" and not wants_grid):
         return _plan_block(call, threads, most_threads, limited)
     finisher = call.filter_module("top_k_block", most_threads) if fits and limited else None
     return _plan_grid(call, min(most_threads, _GUESS_THREADS), finisher, limited)
@@ -344,7 +400,7 @@ def plan_top_k(
     if method == "heap":
         raise ValueError("method 'heap' is not available on the GPU; use 'auto', 'select' or 'sort'")
     call = _Call(rows, n, k, width, adjacent, multiprocessors, shared_limit, shortest, ordered)
-    chosen = (_choose_in_registers(call) or method) if method in ("auto", "select") else method
+    chosen = _choose(call) if method in ("auto", "select") else method
     if chosen == "thread":
         return _plan_threads(call)
     if chosen == "lanes":

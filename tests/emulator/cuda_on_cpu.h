@@ -88,6 +88,7 @@ extern "C" void run_grid(void (*function)(const void*), int blocks, const void* 
 
 }  // namespace emulator
 
+static void prefetch(const void*) {}
 template <typename T> T __ldcs(const T* at) { return *at; }
 template <typename T> T __ldcg(const T* at) { return *at; }
 template <typename T> T __ldg(const T* at) { return *at; }
