@@ -67,9 +67,21 @@ DEVICE void cut_tile(const Sort& p, const Guide& guide, const Entry (&own)[SLOTS
     PartitionSpace& space = shared<PartitionSpace>();
     u32 parts[SLOTS], total;
     guide.find_parts(own, parts);
+    // Lanes that add to one count take turns. So where neighbours are alike, the first lane adds for its like.
+    if (count == CAPACITY && !__any_sync(ALL_LANES, parts[0] != __shfl_sync(ALL_LANES, parts[0], 0))) {
 #pragma unroll
-    for (int i = 0; i < SLOTS; i++)
-        if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
+        for (u32& part : parts) {
+            const bool alike = part == __shfl_sync(ALL_LANES, part, 0);
+            const u32 lanes = __ballot_sync(ALL_LANES, alike);
+            const u32 own_place = alike && lane() ? 0 : atomicAdd(&space.counts[part], alike ? __popc(lanes) : 1);
+            const u32 place = __shfl_sync(ALL_LANES, own_place, 0) + __popc(lanes & lanes_below());
+            part |= (alike ? place : own_place) << 16;
+        }
+    } else {
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++)
+            if (i * THREADS + threadIdx.x < count) parts[i] |= atomicAdd(&space.counts[parts[i]], 1u) << 16;
+    }
     __syncthreads();
     const u32 cut = space.counts[threadIdx.x] = block_exclusive_sum(space.counts[threadIdx.x], space.warp_sums, total);
     u16* cuts = p.cuts + tile * (p.fan + 1);

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .modules import Module, module
 from .variants import SLOTS, sort_space_bytes
 
+TUNE = 16
 _LANES = 32
 # Insertion costs a thread k steps an item, and the entries must fit its registers.
 _MOST_THREAD_K = 16
@@ -131,8 +132,8 @@ def _insertion_for_adjacent_rows(call: _Call) -> str | None:
     rows, n, k, width = call[:4]
     if n <= _LONGEST_THREAD_ROW:
         return "thread"
-    # More than half as many entries cost more to insert than a warp's transposed reads, or a block's of 64 bits.
-    if 2 * k > _MOST_THREAD_K and (call.fits_warp or width == 8):
+    # More than half as many 64-bit entries cost more to insert than the transposed reads save.
+    if width == 8 and 2 * k > _MOST_THREAD_K:
         return None
     if 4 * k >= _MOST_THREAD_K and call.fits_warp and rows < _FEWEST_THREAD_ROWS:
         return None
@@ -217,6 +218,8 @@ def _counting_pays(call: _Call) -> bool:
         k > _COUNT_FILL * call.capacity or (n <= call.capacity and k > (0.35 if width == 8 else 0.6) * n)
     ):
         return False  # the block has no room, or might as well sort the whole row
+    if call.ordered and width == 8 and _LONGEST_WARP_ROW < n <= call.capacity:
+        return False
     if n <= (_LONGEST_COUNTED_ROW if rows <= 2 * call.multiprocessors else _LONGEST_CROWDED_COUNTED_ROW):
         return (12 if width == 8 else 32) * k >= n
     if n * max(1, width // 2 - 1) <= _LONGEST_LONE_COUNTED_ROW:
@@ -283,7 +286,7 @@ def _plan_block(call: _Call, threads: int, most_threads: int, limited: bool) -> 
     """With at least `threads`."""
     rows, n, k, width = call[:4]
     # Long rows want more threads, and so do few rows, as long as all of them stay resident.
-    for_length = _power_of_two(n * width / 256)
+    for_length = _power_of_two(n * (max(width, TUNE) if rows <= 2 * call.multiprocessors else width) / 256)
     for_rows = _power_of_two((1024 * call.multiprocessors // rows + 1) / 2)
     threads = min(most_threads, max(threads, min(for_length, max(256, for_rows))))
     if limited and k <= 128 and 8 * k <= n <= _FOLDED_ROW_BYTES // width:
