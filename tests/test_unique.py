@@ -61,6 +61,7 @@ def large_inputs(n=150_001):
     yield "distinct", wide
     yield "labels", np.repeat(rng.choice(wide[:300], n // 20), rng.integers(1, 40, n // 20))
     yield "narrow labels", np.repeat(rng.integers(0, 900, n // 600, np.uint16), 600)
+    yield "narrow specks", np.where(rng.random(n) < 0.93, 7, rng.integers(0, 200, n)).astype(np.uint8)
     yield "zipf", rng.zipf(1.2, n)
     yield "late outlier", np.append(rng.integers(0, 9, n), [1 << 40, 3])
     yield "near outlier", np.append(rng.integers(0, 9, n), [2000, 3])

@@ -3,6 +3,7 @@
 cdef enum:
     WORD = 64  # items whose comparisons fill one 64-bit mask
     MOST_COUNTED = 64  # the most items that are ever ranked against each other, pair by pair
+    FEWEST_INTERPOLATED = 128  # fewer ranks are counted sooner than a division ends
 
 
 cdef inline uint64_t low_bits(Py_ssize_t count) noexcept nogil:
@@ -134,27 +135,33 @@ cdef inline void snap_to_ranks(const rank_t* padded, Py_ssize_t count, rank_t* l
 
 cdef rank_t bisect_ranks(const rank_t* padded, Py_ssize_t count, Py_ssize_t k, Py_ssize_t slack) noexcept nogil:
     cdef rank_t high = <rank_t>top_rank(sizeof(rank_t)), low = ~high, middle
-    cdef Py_ssize_t found
+    cdef Py_ssize_t found, below_low = 0, up_to_high = count
+    cdef uint64_t span, share  # the latter in 256ths
     cdef int step = 0
     if find_repeat(padded, count, &middle):
-        if count_at_most(padded, count, middle) < k:
-            low = middle + 1
-        elif middle == low or count_at_most(padded, count, <rank_t>(middle - 1)) < k:
+        if (found := count_at_most(padded, count, middle)) < k:
+            low, below_low = middle + 1, found
+        elif middle == low or (found := count_at_most(padded, count, <rank_t>(middle - 1))) < k:
             return middle
         else:
-            high = middle - 1
+            high, up_to_high = middle - 1, found
     while True:
         # Halving alone takes a step for each bit of the rank when the k-th one ties.
         if step % 8 == 0:
             snap_to_ranks(padded, count, &low, &high)
         if low >= high:
             return high
-        middle = <rank_t>(<uint64_t>low + ((<uint64_t>high - <uint64_t>low) >> 1))
+        span = <uint64_t>high - <uint64_t>low
+        if count < FEWEST_INTERPOLATED or step >= 8 or not span >> 16:
+            middle = <rank_t>(<uint64_t>low + span // 2)
+        else:  # as if the ranks were spread evenly, which saves steps unless many tie or it goes on for long
+            share = clamp(<Py_ssize_t>(256.0 * (k + slack // 2 - below_low) / (up_to_high - below_low)), 16, 240)
+            middle = <rank_t>(<uint64_t>low + span // 256 * share + span % 256 * share // 256)
         found = count_at_most(padded, count, middle)
         if <size_t>(found - k) <= <size_t>slack:
             return middle
-        low = middle + 1 if found < k else low
-        high = high if found < k else middle
+        low, below_low = middle + 1 if found < k else low, found if found < k else below_low
+        high, up_to_high = high if found < k else middle, up_to_high if found < k else found
         step += 1
 
 

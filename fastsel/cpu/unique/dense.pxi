@@ -32,8 +32,9 @@ cdef inline bint tally_group(
             return False
     for i in range(size):
         if firsts and rarely(counts[cells[i]] == 0):
-            firsts[cells[i]] = offset + i
-        counts[cells[i]] = counts[cells[i]] + 1 if counting else 1
+            firsts[cells[i]], counts[cells[i]] = offset + i, not counting
+        if counting or not firsts:
+            counts[cells[i]] = counts[cells[i]] + 1 if counting else 1
     return True
 
 
@@ -72,8 +73,10 @@ cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nog
         memset(bitmap, 0, job.cells // 8)
     while start < stop and inside and not job.escaped:
         codes = read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, buffer)
-        if counts and firsts and not batch.has_runs:
+        if counts and firsts and job.counting and not batch.has_runs:
             inside = tally_plainly(codes, &batch, least, span, counts, True, firsts, start - first)
+        elif counts and firsts and not batch.has_runs:
+            inside = tally_plainly(codes, &batch, least, span, counts, False, firsts, start - first)
         elif counts and job.counting and not batch.has_runs:
             inside = tally_plainly(codes, &batch, least, span, counts, True, NULL, 0)
         elif counts and not batch.has_runs:

@@ -29,12 +29,12 @@ cdef inline Regime dense_regime(
 ) noexcept nogil:
     """COUNTING or BITMAP if the tables are small, or no larger than a copy of the input; otherwise ANY_REGIME."""
     cdef bint needs_counts = wanted & (INDEX | COUNTS)
-    cdef double small = min(32.0 * shares.total, <double>L2_BYTES) if needs_counts else 1024
+    cdef double small = min((32.0 if wanted & ~VALUES else 20.0) * shares.total, <double>L2_BYTES)
     cdef double budget = max(small, <double>shares.total * max(width, 2)) / shares.count
     cdef double most_counted = max(SMALL_RANGE, COUNTED_CELLS_PER_VALUE * distinct) if needs_counts else FEWEST_BITS
     if 4 * cells <= budget and cells <= most_counted:
         return COUNTING
-    budget = max(budget, min(8.0 * shares.total, <double>SMALL_BITMAP))  # a short sort takes as much
+    budget = max(<double>shares.total * max(width, 2) / shares.count, min(3.0 * shares.total, <double>SMALL_BITMAP))
     if not needs_counts and cells / 4 <= budget and cells <= BITS_PER_VALUE * distinct:
         return BITMAP
     return ANY_REGIME
@@ -124,10 +124,13 @@ cdef Groups find_groups(
     cdef Groups groups = None
     if forced == IN_ORDER or (not forced and looks_in_order(&look) and source.width > 1):  # bytes are counted sooner
         groups = group_if_in_order(source, order, wanted, threads)
-    if groups is None and forced in (ANY_REGIME, COUNTING, BITMAP):
+    may_set_aside &= not forced and n >= FEWEST_WITH_COMMON
+    # Counting stumbles at each item that breaks a run of the common value, unless those come in runs too.
+    cdef bint speckled = may_set_aside and n >= 4 * FEWEST_WITH_COMMON and look.common_share > 0.85
+    speckled &= look.changing_share > max(0.01, 1 - look.common_share)
+    if groups is None and forced in (ANY_REGIME, COUNTING, BITMAP) and not speckled:
         groups = try_dense(source, order, &look, forced, wanted, cut_shares(n, 1.0, threads, 1), _width)
     # A table that stays in the L1 cache takes a common value almost as fast as it can be set aside.
-    may_set_aside &= not forced and n >= FEWEST_WITH_COMMON
     may_set_aside &= look.common_share > (0.75 if look.distinct < 256 else 0.25)
     if groups is None and (forced == COMMON or may_set_aside):
         return group_around_common(source, order, <rank_t>look.commonest, wanted, threads)
