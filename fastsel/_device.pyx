@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ._plain cimport Call, Seen, describe_tensor
+from ._plain cimport Call, Seen, describe_tensor, lie_apart
 from .dlpack cimport CUDA_DEVICE, Tensor
 from .gpu._kernels cimport (
     DeviceArray, Queue, array_of_tensor, as_tuple, bytes_in, current_ordinal, dense_array, device_array, view_bytes,
@@ -62,6 +62,10 @@ cdef DeviceArray view_tensor(tensor, int ordinal):
         tensor = tensor.resolve_neg().resolve_conj()
     strides = tuple([<int64_t>stride * dtype.itemsize for stride in <tuple>tensor.stride()])
     return device_array(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, ordinal)
+
+
+cdef inline Seen seen_of(DeviceArray array) noexcept:
+    return Seen(array.ndim, &array.sizes[0], &array.steps[0], array.size, <void*>array.dtype, array.pointer)
 
 
 cdef bint is_instance(x, str module, str name):
@@ -135,8 +139,8 @@ cdef class DeviceSite(Queue):
     def overlap(self, first, second):
         if isinstance(second, np.ndarray) or not (first.size and second.size):
             return False
-        (low, high), (other_low, other_high) = first.bounds(), second.bounds()
-        return low < other_high and other_low < high
+        cdef Seen one = seen_of(first), other = seen_of(second)
+        return not lie_apart(&one, &other)
 
     def element(self, array, name):
         element = ELEMENTS[array.dtype]
@@ -392,7 +396,7 @@ cdef class DeviceCall(Call):
         cdef DeviceArray array = self.site.view_plain(x)
         if array is None or not array.size:
             return None
-        seen[0] = Seen(array.ndim, &array.sizes[0], &array.steps[0], array.size, <void*>array.dtype, array.pointer)
+        seen[0] = seen_of(array)
         return array
 
     cdef view_target(self, x, Seen* seen):

@@ -28,3 +28,4 @@ cdef class Call:
 
 
 cdef cnp.dtype describe_tensor(x, Tensor* tensor)
+cdef bint lie_apart(const Seen* first, const Seen* second) noexcept

@@ -83,12 +83,6 @@ cdef class DeviceArray:
             dense *= size
         return True
 
-    def bounds(self):
-        """The lowest address, and one past the highest."""
-        spans = [(size - 1) * stride for size, stride in zip(self.shape, self.strides)]
-        low, high = sum([min(span, 0) for span in spans]), sum([max(span, 0) for span in spans])
-        return self.pointer + low, self.pointer + high + self.itemsize
-
     cpdef DeviceArray restride(self, tuple shape, tuple strides, int64_t offset=0):
         return device_array(self.pointer + offset, shape, strides, self.dtype, self.owner, self.ordinal)
 
