@@ -73,7 +73,7 @@ DEVICE void cut_tile(const Sort& p, const Guide& guide, const Entry (&own)[SLOTS
         for (u32& part : parts) {
             const bool alike = part == __shfl_sync(ALL_LANES, part, 0);
             const u32 lanes = __ballot_sync(ALL_LANES, alike);
-            const u32 own_place = alike && lane() ? 0 : atomicAdd(&space.counts[part], alike ? __popc(lanes) : 1);
+            const u32 own_place = alike && lane() ? 0 : atomicAdd(&space.counts[part], alike ? u32(__popc(lanes)) : 1u);
             const u32 place = __shfl_sync(ALL_LANES, own_place, 0) + __popc(lanes & lanes_below());
             part |= (alike ? place : own_place) << 16;
         }
