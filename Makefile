@@ -58,7 +58,6 @@ clean:
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q "pip>=25.1"
 
 .PRECIOUS: $(VENV)/has-%
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Shape = int | tuple[int, ...]
+type Shape = int | tuple[int, ...]
 
 
 def draw(distribution: str, shape: Shape, dtype: Any = np.float32, seed: int = 0) -> NDArray[Any]:

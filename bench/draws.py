@@ -32,7 +32,7 @@ class Workload:
     check: Callable[[Any], None]
 
 
-Draw = tuple[str, Callable[[], Workload]]
+type Draw = tuple[str, Callable[[], Workload]]
 
 
 def log_uniform(rng: random.Random, low: float, high: float) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 NEAR_FLOOR = 1.25
 EVERY_CASE_RATIO = 2.0
 OTHER_PEERS = ("faiss", "fastremap", "jax", "numba", "pandas", "polars", "torch")  # than NumPy and SciPy

@@ -13,7 +13,7 @@ import fastsel
 from .data import draw
 from .harness import Call, Case, Contest, installed
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 def points(shape: Shape, count: int, dtype: Any = np.int64, skewed: bool = False) -> NDArray[Any]:

@@ -15,16 +15,6 @@ def _gathered(a: NDArray[Any], indices: NDArray[np.intp], axis: int) -> tuple[An
     return np.take_along_axis(a, indices, axis), indices
 
 
-def _argpartition(a: NDArray[Any], k: int, axis: int, largest: bool, ordered: bool) -> tuple[Any, Any]:
-    rows = np.moveaxis(a, axis, -1)
-    kept = np.argpartition(rows, -k)[..., -k:] if largest else np.argpartition(rows, k - 1)[..., :k]
-    values, indices = _gathered(rows, kept, -1)
-    if not ordered:
-        return values, indices
-    values, order = _gathered(values, np.argsort(values)[..., :: -1 if largest else 1], -1)
-    return values, np.take_along_axis(indices, order, -1)
-
-
 def worst_value(dtype: Any, largest: bool) -> Any:
     """What a peer without `where` puts in the masked positions."""
     least, greatest = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -37,11 +27,7 @@ def peers(
     """Each returns values and indices. Input conversions that need no copy are not timed."""
     worst, mode = worst_value(a.dtype, largest), "largest" if largest else "smallest"
     filled = (lambda: a) if where is None else lambda: np.where(where, a, worst)
-    calls: dict[str, Call] = {}
-    if hasattr(np, "top_k"):
-        calls["NumPy"] = lambda: np.top_k(filled(), k, axis=axis, mode=mode, sorted=ordered)
-    else:
-        calls["argpartition"] = lambda: _argpartition(filled(), k, axis, largest, ordered)
+    calls: dict[str, Call] = {"NumPy": lambda: np.top_k(filled(), k, axis=axis, mode=mode, sorted=ordered)}
     if k == 1 and not np.isnan(a).any():  # it would stop at the first NaN
         calls["argmax"] = lambda: _gathered(
             a, (np.argmax if largest else np.argmin)(filled(), axis, keepdims=True), axis

@@ -18,7 +18,7 @@ from .harness import Call, Case, Contest
 from .top_k_cpu import describe
 
 L2_BYTES = 50 << 20
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 def rotating(function: Callable[[Any], Any], inputs: list[Any]) -> Call:

@@ -100,3 +100,11 @@ def test_plans_stay_within_what_their_kernels_can_do(shared_limit):
         if plan.share:
             assert width <= 2 and shortest == n <= plan.share * plan.blocks_per_row
     assert kernels >= {"top_k_block", "top_k_count", "count_digits", "place_digits", "filter_candidates"}
+
+
+def test_pytorch_has_the_private_calls_that_gpu_tensors_use():
+    torch = pytest.importorskip("torch")
+    if torch.version.cuda is None:
+        pytest.skip("this PyTorch was built without CUDA")
+    assert callable(torch._C._cuda_getCurrentRawStream)
+    assert callable(torch._C._dynamo.guards._empty_strided_cuda)

@@ -64,9 +64,7 @@ def test_array_api(backend):
 )
 def test_shapes_are_numpys(backend, shape, axis):
     a = np.arange(np.prod(shape), dtype=np.int16).reshape(shape) % 2
-    expected = list(np.unique(a, True, True, True, axis))
-    if axis is not None:  # NumPy 2.0.0 alone keeps the other dimensions
-        expected[2] = expected[2].reshape(-1)
+    expected = np.unique(a, True, True, True, axis)
     for ours, theirs in zip(backend.unique(a, True, True, True, axis), expected):
         assert_array_equal(ours, theirs, strict=True)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._indices import flatten_indices, unflatten_indices
 
-TaskKey = tuple[Any, ...]
+type TaskKey = tuple[Any, ...]
 
 
 class Block(NamedTuple):

@@ -98,7 +98,7 @@ def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 # From a task with a number for each key of each merged table, to one for each key of each given table.
-Trace = Callable[[list[TaskKey]], list[TaskKey]]
+type Trace = Callable[[list[TaskKey]], list[TaskKey]]
 
 
 def shuffle(graph: Graph, tables: list[TaskKey], **merging: Any) -> tuple[list[TaskKey], Trace]:
