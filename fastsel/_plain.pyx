@@ -7,6 +7,7 @@ cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport INT64_MAX, INT64_MIN
+from libc.stdlib cimport llabs
 from libc.string cimport memcmp, memcpy
 
 from .dlpack cimport CPU_DEVICE, ExchangeAPI

@@ -25,7 +25,7 @@ cdef bint fold_dims(Dim* dims, int count, int axis, Dim* outer, Dim* inner) noex
     for dim in range(count):
         if dim != axis and dims[dim].size != 1:
             moved, slot = dims[dim], kept
-            while slot and abs(dims[slot - 1].strides[0]) < abs(moved.strides[0]):
+            while slot and llabs(dims[slot - 1].strides[0]) < llabs(moved.strides[0]):
                 dims[slot] = dims[slot - 1]
                 slot -= 1
             dims[slot] = moved

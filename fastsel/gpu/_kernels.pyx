@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport ceil, pow, sqrt
 from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
 from ..dlpack cimport CUDA_DEVICE, ManagedTensor

@@ -30,6 +30,7 @@ def segment_top_k(Queue queue, DeviceArray source, DeviceArray offsets, int64_t 
     queue.launch(variants.SEGMENTS, "list_rows", blocks, &job)
 
     cdef TopK dense
+    cdef int number
     cdef Key read = read_key(key)
     cdef int64_t stride = source.steps[0]
     memset(&dense, 0, sizeof(TopK))

@@ -47,7 +47,7 @@ cdef int sort_by_digits(Queue queue, variant, const TopK* job, int width, int64_
 
 cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str method, int64_t shortest) except -1:
     """For a job whose arrays and sizes are set."""
-    adjacent = job.inner > 1 and abs(job.source_strides.inner) < abs(job.source_strides.along)
+    adjacent = job.inner > 1 and llabs(job.source_strides.inner) < llabs(job.source_strides.along)
     plan = plan_top_k(
         job.rows, job.length, job.k, key.width, adjacent, method, queue.card.multiprocessors, queue.card.shared_bytes,
         shortest, ordered,
@@ -84,7 +84,7 @@ cdef int launch_top_k(Queue queue, TopK* job, const Key* key, bint ordered, str 
 
 cdef inline int64_t band_for(const TopK* job, const Dim* outer, const Dim* inner) noexcept:
     """Where the results lie closer across the outer rows, those that share a cache line are written together."""
-    if abs(inner.strides[2]) <= abs(outer.strides[2]):
+    if llabs(inner.strides[2]) <= llabs(outer.strides[2]):
         return inner.size
     return 8 if job.length < 32 * job.k else 32  # narrower bands favour writing, wider ones reading
 

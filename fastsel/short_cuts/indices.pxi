@@ -18,6 +18,7 @@ cdef struct Entries:  # the shape in which coordinates or flat indices were give
 
 
 cdef inline bint note_entries(Entries* entries, const Seen* seen, int first) noexcept:
+    cdef int dim
     if not first <= seen.ndim <= MOST_DIMS:
         return False
     entries.ndim, entries.count = seen.ndim - first, seen.size // seen.sizes[0] if first else seen.size

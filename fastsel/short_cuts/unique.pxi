@@ -18,8 +18,9 @@ cdef tuple group_few_rows(Call call, matrix, const Seen* seen, key, int wanted, 
 
 
 cdef inline bint is_transposed(const Seen* seen) noexcept:
+    cdef int dim
     for dim in range(1, seen.ndim):
-        if abs(seen.steps[dim - 1]) < abs(seen.steps[dim]):
+        if llabs(seen.steps[dim - 1]) < llabs(seen.steps[dim]):
             return True
     return False
 
