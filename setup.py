@@ -11,7 +11,8 @@ from setuptools import Extension, setup
 
 ISA_FLAGS: dict[str, list[str]] = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
-    ISA_FLAGS["avx2"] = ["-mavx2", "-mbmi", "-mbmi2", "-mlzcnt", "-mpopcnt"]
+    ISA_FLAGS["baseline"] = ["-msse4.2", "-mpopcnt"]  # NumPy needs these too
+    ISA_FLAGS["avx2"] = [*ISA_FLAGS["baseline"], "-mavx2", "-mbmi", "-mbmi2", "-mlzcnt"]
     ISA_FLAGS["avx512"] = [*ISA_FLAGS["avx2"], "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 
 # On macOS a second libomp in the process crashes PyTorch, so threads are opt-in there.

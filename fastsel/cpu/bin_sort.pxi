@@ -145,7 +145,7 @@ cdef inline void transpose_pairs(word_t* words, Py_ssize_t count) noexcept nogil
     """Orders words 2i and 2i + 1, of at least a vector."""
     cdef Py_ssize_t i = 0, lanes = VEC_BYTES // sizeof(word_t)
     cdef word_t first, second
-    if lanes == 2:  # such vectors may have no comparison of their own
+    if lanes == 2:  # scalars order one pair sooner
         for i in range(count // 2):
             first, second = words[2 * i], words[2 * i + 1]
             words[2 * i], words[2 * i + 1] = min(first, second), max(first, second)

@@ -81,10 +81,6 @@ cdef inline Py_ssize_t count_at_most(const rank_t* padded, Py_ssize_t count, ran
     cdef Py_ssize_t part, lane, i = 0, above = 0, lanes = VEC_BYTES // width
     cdef vec sums = vec_splat(0, width)
     cdef rank_t[VEC_BYTES] lane_sums
-    if lanes == 2:  # such vectors may have no comparison of their own
-        for i in range(count):
-            above += padded[i] > limit
-        return count - above
     while count - i >= WORD:  # lanes count as far as they can, which is faster than counting bits
         for _ in range(min((count - i) // WORD, top_rank(min(width, 4)) // (WORD // lanes))):
             for part in range(WORD // lanes):

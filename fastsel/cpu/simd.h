@@ -1,4 +1,4 @@
-/* Vector primitives for AVX-512, AVX2 and a 16-byte portable baseline (SSE2, NEON).
+/* Vector primitives for AVX-512, AVX2 and a 16-byte portable baseline (SSE4.2, NEON).
  *
  * Lanes are signed integers of `width` bytes. Every caller passes a constant width, so each
  * switch folds to one instruction. */
@@ -52,22 +52,8 @@ PRIMITIVE vec vec_add(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a + (U
 PRIMITIVE vec vec_sub(vec a, vec b, int width) { BY_WIDTH(return (vec)((U)a - (U)b)) }
 
 /* All ones in the lanes where a > b, and where a == b. */
-PRIMITIVE vec vec_greater(vec a, vec b, int width) {
-#if defined(__SSE2__) && !defined(__SSE4_2__)
-    if (width == 8) { /* the sign of b - a, put right where that overflows; a compiler would go lane by lane */
-        vec difference = vec_sub(b, a, 8);
-        return _mm_shuffle_epi32(_mm_srai_epi32(difference ^ ((a ^ b) & (difference ^ b)), 31), 0xf5);
-    }
-#endif
-    BY_WIDTH(return (vec)((V)a > (V)b))
-}
-PRIMITIVE vec vec_equal(vec a, vec b, int width) {
-#if defined(__SSE2__) && !defined(__SSE4_1__)
-    vec halves = _mm_cmpeq_epi32(a, b);
-    if (width == 8) return halves & _mm_shuffle_epi32(halves, 0xb1);
-#endif
-    BY_WIDTH(return (vec)((V)a == (V)b))
-}
+PRIMITIVE vec vec_greater(vec a, vec b, int width) { BY_WIDTH(return (vec)((V)a > (V)b)) }
+PRIMITIVE vec vec_equal(vec a, vec b, int width) { BY_WIDTH(return (vec)((V)a == (V)b)) }
 
 /* One bit for each lane where a > b, and where a == b. */
 #if VEC_BYTES == 64

@@ -17,7 +17,7 @@ cdef inline Py_ssize_t find_best(
     const Order* order, const VecOrder* vector, const rank_t* items, Py_ssize_t count
 ) noexcept nogil:
     cdef int width = sizeof(rank_t), step = VEC_BYTES // width, block = BEST_BLOCK_BYTES // width
-    if count < (WORD if step == 2 else max(step, 8)):  # two lanes may have no comparison of their own
+    if count < max(step, 8):
         return best_of_few(order, items, count)
     cdef Py_ssize_t start = 0, best_start = 0
     cdef int64_t best = order.highest
