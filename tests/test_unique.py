@@ -79,7 +79,8 @@ def test_large_and_misleading_inputs(backend, regime, name):
     check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=2 + len(name) % 3)
     if _groups.REGIME == "auto":
         check(backend, a, sorted=False)
-        check(backend, a[-100_000:], sorted=False)
+        for count in (30_000, 60_000):  # one table takes these, the latter only with an inverse
+            check(backend, a[-count:], sorted=False)
 
 
 def uneven_inputs(n):

@@ -20,7 +20,9 @@ cdef enum:
     BYTES_PER_HASHED = 96  # a value's slots, and its part in the merge
     FEWEST_LOOKED = 256  # items; fewer are sorted in little more time than a look takes
     MOST_FORCED_CELLS = 1 << 24
-    MOST_AS_MET = 1 << 17  # items; beyond, threads gain more than ordering the groups afterwards costs
+    # Items, and twice as many with an inverse. Beyond, other regimes gain more than ordering the groups costs.
+    MOST_AS_MET = 1 << 15
+    MOST_COUNTABLE_AS_MET = 2000  # distinct values that lie densely, beyond which an inverse makes no difference
     FEWEST_WITH_COMMON = 2048  # items, to repay a second look
 
 
@@ -58,12 +60,14 @@ cdef Groups try_dense(
     cdef uint64_t margin = 16 + <uint64_t>max(min(cells, SMALL_RANGE), min(cells / 64, 1e15))
     least = <int64_t>(<uint64_t>least - min(margin, <uint64_t>least - <uint64_t>order.lowest))
     greatest = <int64_t>(<uint64_t>greatest + min(margin, <uint64_t>order.highest - <uint64_t>greatest))
+    # A long tail is likely to escape that range, and clearing many cells twice costs more than the pass.
+    cdef bint guesses = not look.growth or 8 * cells < shares.total
     for guessed in (True, False):
         cells = cells_between(least, greatest)
         regime = dense_regime(cells, look.distinct, &shares, source.width, wanted)
         if forced and cells <= MOST_FORCED_CELLS:
             regime = COUNTING if wanted & (INDEX | COUNTS) else forced
-        if regime:
+        if regime and (guesses or not guessed):
             groups = group_densely(source, order, least, <Py_ssize_t>cells, regime == COUNTING, wanted, shares, _width)
             if groups is not None:
                 return groups
@@ -161,13 +165,15 @@ cdef Groups find_as_met(const Layout* source, const Order* order, int wanted, ra
         look = look_at_items(source, order, 1, _width)
     if looks_in_order(&look) and (groups := group_if_in_order(source, order, wanted, 1)) is not None:
         return groups
+    if n > MOST_AS_MET and look.distinct > MOST_COUNTABLE_AS_MET and cells_between(look.least, look.greatest) < 4 * n:
+        return None
     return group_by_hashing(source, order, look.distinct, n, wanted, cut_shares(n, 1.0, 1), _width, as_met=True)
 
 
 def unique_as_met(cnp.ndarray source not None, key, int wanted):
     cdef Layout flat = flat_layout(source)
     cdef Order order = read_order(key)
-    if flat_size(&flat) > MOST_AS_MET:
+    if flat_size(&flat) > MOST_AS_MET * (2 if wanted & INVERSE else 1):
         return None
     cdef Groups groups = (
         find_as_met(&flat, &order, wanted, <int8_t*>NULL) if flat.width == 1
