@@ -63,6 +63,7 @@ def large_inputs(n=150_001):
     yield "narrow labels", np.repeat(rng.integers(0, 900, n // 600, np.uint16), 600)
     yield "narrow specks", np.where(rng.random(n) < 0.93, 7, rng.integers(0, 200, n)).astype(np.uint8)
     yield "zipf", rng.zipf(1.2, n)
+    yield "few beside a common one", np.where(rng.random(n) < 0.4, 0, rng.choice(wide[:700], n))
     yield "late outlier", np.append(rng.integers(0, 9, n), [1 << 40, 3])
     yield "near outlier", np.append(rng.integers(0, 9, n), [2000, 3])
     yield "jump", np.append(np.zeros(n, np.int64), wide[: n // 2])
@@ -81,6 +82,13 @@ def test_large_and_misleading_inputs(backend, regime, name):
         check(backend, a, sorted=False)
         for count in (30_000, 60_000):  # one table takes these, the latter only with an inverse
             check(backend, a[-count:], sorted=False)
+
+
+@pytest.mark.parametrize("vocabulary", [20_000, 1 << 40])
+def test_a_long_tail_that_may_end(backend, vocabulary):
+    a = np.random.default_rng(0).zipf(1.1, 4_200_000) % vocabulary * 0x1E3779B97F4A7C15
+    for ours, expected in zip(backend.unique(a, return_counts=True, threads=1), np.unique(a, return_counts=True)):
+        np.testing.assert_array_equal(ours, expected)
 
 
 def uneven_inputs(n):

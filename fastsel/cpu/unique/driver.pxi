@@ -23,6 +23,8 @@ cdef enum:
     # Items, and twice as many with an inverse. Beyond, other regimes gain more than ordering the groups costs.
     MOST_AS_MET = 1 << 15
     MOST_COUNTABLE_AS_MET = 2000  # distinct values that lie densely, beyond which an inverse makes no difference
+    FEWEST_TRIED = 1 << 22  # items in a share
+    ITEMS_PER_TRIED_VALUE = 256
     FEWEST_WITH_COMMON = 2048  # items, to repay a second look
 
 
@@ -96,7 +98,10 @@ cdef Groups try_hashing(
     cdef double sorting = sort_nanoseconds(shares.total, source.width, tracking, threads)
     # The length of a tail is a guess, and a table that is begun may outgrow its limit by half before it gives up.
     if not forced and (distinct > (1.5 if look.growth else 1) * most or nanoseconds > sorting):
-        return None
+        if not look.growth or items < FEWEST_TRIED:
+            return None
+        # A sample cannot show that a tail ends, as a vocabulary's does. A small table finds that out cheaply.
+        most = min(most, items / ITEMS_PER_TRIED_VALUE)
     # Once begun, a table goes on past the point at which it pays, as starting again would cost more.
     most = most if forced else min(most, max(2 * distinct, items / 6))
     return group_by_hashing(source, order, min(distinct, most), <Py_ssize_t>most, wanted, shares, _width)
@@ -136,10 +141,12 @@ cdef Groups find_groups(
         groups = try_dense(source, order, &look, forced, wanted, cut_shares(n, 1.0, threads, 1), _width)
     # A table that stays in the L1 cache takes a common value almost as fast as it can be set aside.
     may_set_aside &= look.common_share > (0.75 if look.distinct < 256 else 0.25)
+    # So does any table that is small beside the input, unless that value fills most of it.
+    cdef bint hashes_first = not may_set_aside or (look.common_share < 0.5 and 32 * look.distinct < n)
+    if groups is None and forced in (ANY_REGIME, HASHING) and hashes_first:
+        groups = try_hashing(source, order, &look, forced, wanted, threads, _width)
     if groups is None and (forced == COMMON or may_set_aside):
         return group_around_common(source, order, <rank_t>look.commonest, wanted, threads)
-    if groups is None and forced in (ANY_REGIME, HASHING):
-        groups = try_hashing(source, order, &look, forced, wanted, threads, _width)
     return group_by_sorting(source, order, wanted, threads, _width) if groups is None else groups
 
 
