@@ -80,7 +80,7 @@ def test_large_and_misleading_inputs(backend, regime, name):
     check(backend, a, [*SOME_FLAGS, (False, False, True)], threads=2 + len(name) % 3)
     if _groups.REGIME == "auto":
         check(backend, a, sorted=False)
-        for count in (30_000, 60_000):  # one table takes these, the latter only with an inverse
+        for count in (30_000, 60_000, 100_000):  # one table takes the first, and the second with an inverse
             check(backend, a[-count:], sorted=False)
 
 

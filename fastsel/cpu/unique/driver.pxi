@@ -63,19 +63,20 @@ cdef Groups try_dense(
     least = <int64_t>(<uint64_t>least - min(margin, <uint64_t>least - <uint64_t>order.lowest))
     greatest = <int64_t>(<uint64_t>greatest + min(margin, <uint64_t>order.highest - <uint64_t>greatest))
     # A long tail is likely to escape that range, and clearing many cells twice costs more than the pass.
-    cdef bint guesses = not look.growth or 8 * cells < shares.total
-    for guessed in (True, False):
+    cdef bint guessing = not look.growth or 8 * cells < shares.total
+    for _ in range(2 if guessing else 1):
+        if not guessing:
+            exact = find_ranges(source, -1, order, shares.threads)
+            least, greatest = (<Range*>exact.data).least, (<Range*>exact.data).greatest
         cells = cells_between(least, greatest)
         regime = dense_regime(cells, look.distinct, &shares, source.width, wanted)
         if forced and cells <= MOST_FORCED_CELLS:
             regime = COUNTING if wanted & (INDEX | COUNTS) else forced
-        if regime and (guesses or not guessed):
+        if regime:
             groups = group_densely(source, order, least, <Py_ssize_t>cells, regime == COUNTING, wanted, shares, _width)
             if groups is not None:
                 return groups
-        if guessed:
-            exact = find_ranges(source, -1, order, shares.threads)
-            least, greatest = (<Range*>exact.data).least, (<Range*>exact.data).greatest
+        guessing = False
     return None
 
 
