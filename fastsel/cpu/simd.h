@@ -1,4 +1,4 @@
-/* Vector primitives for AVX-512, AVX2 and a 16-byte portable baseline (SSE4.2, NEON).
+/* Vector primitives for AVX-512, AVX2, SSE4.2, and 16-byte vectors on any other processor.
  *
  * Lanes are signed integers of `width` bytes. Every caller passes a constant width, so each
  * switch folds to one instruction. */
@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-#ifdef __SSE2__
+#ifdef __SSE4_2__
 #include <immintrin.h>
 #endif
 
@@ -20,6 +20,10 @@ typedef __m512i vec;
 #define VEC_BYTES 32
 #define X86(op) _mm256_##op
 typedef __m256i vec;
+#elif defined(__SSE4_2__)
+#define VEC_BYTES 16
+#define X86(op) _mm_##op
+typedef __m128i vec;
 #else
 #define VEC_BYTES 16
 typedef long long vec __attribute__((vector_size(16)));
@@ -74,7 +78,7 @@ PRIMITIVE uint64_t lane_bits(vec m, int width) {
                                                                        _mm256_extracti128_si256(m, 1)))
                       : width == 4 ? _mm256_movemask_ps((__m256)m)
                                    : _mm256_movemask_pd((__m256d)m));
-#elif defined(__SSE2__)
+#elif defined(X86)
     return (uint32_t)(width == 1   ? _mm_movemask_epi8(m)
                       : width == 2 ? _mm_movemask_epi8(_mm_packs_epi16(m, _mm_setzero_si128()))
                       : width == 4 ? _mm_movemask_ps((__m128)m)
@@ -96,27 +100,31 @@ PRIMITIVE vec vec_where_greater(vec a, vec b, vec yes, vec no, int width) {
            : width == 2 ? _mm512_mask_blend_epi16(m, no, yes)
            : width == 4 ? _mm512_mask_blend_epi32(m, no, yes)
                         : _mm512_mask_blend_epi64(m, no, yes);
-#elif VEC_BYTES == 32
-    return (vec)(width < 4 ? (__m256)_mm256_blendv_epi8(no, yes, vec_greater(a, b, width))
-                           : _mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)vec_greater(a, b, width)));
+#elif defined(X86)
+    typedef VECTOR_OF(float, VEC_BYTES) Floats;
+    return width < 4 ? X86(blendv_epi8)(no, yes, vec_greater(a, b, width))
+                     : (vec)X86(blendv_ps)((Floats)no, (Floats)yes, (Floats)vec_greater(a, b, width));
 #else
     return no ^ ((yes ^ no) & vec_greater(a, b, width));
 #endif
 }
 
-#if VEC_BYTES == 64
-#define EXTREME(op, otherwise)                                                    \
-    width == 1 ? X86(op##_epi8)(a, b) : width == 2 ? X86(op##_epi16)(a, b)        \
-    : width == 4 ? X86(op##_epi32)(a, b) : X86(op##_epi64)(a, b)
-#elif VEC_BYTES == 32
-#define EXTREME(op, otherwise)                                                    \
-    width == 1 ? X86(op##_epi8)(a, b) : width == 2 ? X86(op##_epi16)(a, b)        \
-    : width == 4 ? X86(op##_epi32)(a, b) : otherwise
+#ifdef X86
+#define EXTREME(op, compare, wide) \
+    return width == 1 ? X86(op##_epi8)(a, b) : width == 2 ? X86(op##_epi16)(a, b) : width == 4 ? X86(op##_epi32)(a, b) : wide;
 #else
-#define EXTREME(op, otherwise) otherwise
+/* Compilers turn this loop into one instruction, but not a blend. */
+#define EXTREME(op, compare, wide)                                                       \
+    BY_WIDTH(V x = (V)a; V y = (V)b; for (int i = 0; i < (int)(16 / sizeof(T)); i++)     \
+             x[i] = x[i] compare y[i] ? x[i] : y[i]; return (vec)x)
 #endif
-PRIMITIVE vec vec_min(vec a, vec b, int width) { return EXTREME(min, vec_where_greater(a, b, b, a, width)); }
-PRIMITIVE vec vec_max(vec a, vec b, int width) { return EXTREME(max, vec_where_greater(a, b, a, b, width)); }
+#if VEC_BYTES == 64
+PRIMITIVE vec vec_min(vec a, vec b, int width) { EXTREME(min, <, _mm512_min_epi64(a, b)) }
+PRIMITIVE vec vec_max(vec a, vec b, int width) { EXTREME(max, >, _mm512_max_epi64(a, b)) }
+#else
+PRIMITIVE vec vec_min(vec a, vec b, int width) { EXTREME(min, <, vec_where_greater(a, b, b, a, 8)) }
+PRIMITIVE vec vec_max(vec a, vec b, int width) { EXTREME(max, >, vec_where_greater(a, b, a, b, 8)) }
+#endif
 
 /* Lanes 2i and 2i + 1 in ascending order, for lanes of 4 or 8 bytes. */
 PRIMITIVE vec vec_order_pairs(vec v, int width) {
@@ -134,6 +142,9 @@ PRIMITIVE vec vec_order_pairs(vec v, int width) {
     __m256d swapped = _mm256_xor_pd((__m256d)_mm256_cmpgt_epi64(v, other), (__m256d){0.0, -0.0, 0.0, -0.0});
     return (vec)_mm256_blendv_pd((__m256d)v, (__m256d)other, swapped);
 #else
+#ifdef X86
+    if (width == 4) return _mm_blend_epi16(vec_min(v, other, 4), vec_max(v, other, 4), 0xcc);
+#endif
     vec odd_lanes = width == 4 ? vec_splat(-((int64_t)1 << 32), 8) : (vec){0, -1};
     return v ^ ((v ^ other) & (vec_greater(v, other, width) ^ odd_lanes));
 #endif
@@ -163,10 +174,11 @@ PRIMITIVE int64_t vec_least(vec v, int width) {
 /* From sign and magnitude, as floats store them, to two's complement. */
 PRIMITIVE vec vec_signed_magnitude(vec x, int width) {
     vec sign = vec_splat(INT64_MIN >> (64 - 8 * width), width);
-#if VEC_BYTES == 32
-    if (width == 2) return _mm256_sign_epi16(x & ~sign, x);
-    if (width == 4) return _mm256_sign_epi32(x & ~sign, x);
-    if (width == 8) return (vec)_mm256_blendv_pd((__m256d)x, (__m256d)vec_sub(sign, x, 8), (__m256d)x);
+#if defined(X86) && VEC_BYTES < 64
+    typedef VECTOR_OF(double, VEC_BYTES) Doubles;
+    if (width == 2) return X86(sign_epi16)(x & ~sign, x);
+    if (width == 4) return X86(sign_epi32)(x & ~sign, x);
+    if (width == 8) return (vec)X86(blendv_pd)((Doubles)x, (Doubles)vec_sub(sign, x, 8), (Doubles)x);
 #endif
     return vec_where_greater((vec){0}, x, vec_sub(sign, x, width), x, width);
 }
@@ -186,6 +198,10 @@ PRIMITIVE vec vec_load_high(const void *from, int width) {
 #elif VEC_BYTES == 32
     if (width == 1) return _mm256_slli_epi32(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from)), 24);
     if (width == 2) return _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(from)), 16);
+#elif defined(X86)
+    typedef int32_t Unaligned __attribute__((aligned(1)));
+    if (width == 1) return _mm_slli_epi32(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(*(const Unaligned *)from)), 24);
+    if (width == 2) return _mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadl_epi64(from));
 #else
     if (width == 1) LOAD_HIGH(uint8_t)
     if (width == 2) LOAD_HIGH(uint16_t)
@@ -196,7 +212,7 @@ PRIMITIVE vec vec_load_high(const void *from, int width) {
 /* Transposes a square of 16-byte lines, and stores the first `kept` of the result. Strides are in bytes. */
 PRIMITIVE void transpose_square(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, int kept, int width) {
     const int side = 16 / width;
-#ifdef __SSE2__
+#ifdef X86
 #define ZIP(half, a, b)                                                                   \
     (width == 1 ? _mm_unpack##half##_epi8(a, b) : width == 2 ? _mm_unpack##half##_epi16(a, b) \
      : width == 4 ? _mm_unpack##half##_epi32(a, b) : _mm_unpack##half##_epi64(a, b))
