@@ -225,16 +225,20 @@ cdef inline void scan_for_best(
     cdef Order order = job.order
     cdef VecOrder vector = vec_order(&order, sizeof(rank_t))
     cdef const rank_t* items
-    cdef Py_ssize_t row, at
+    cdef Py_ssize_t row, at, count, first = 0
+    cdef Py_ssize_t[BEST_ROWS] positions
     if source.length == 1 and values.inner_stride == values.width and indices.inner_stride == indices.width:
         copy_strided(source.data, source.inner_stride, rows, <rank_t*>values.data)
         memset(indices.data, 0, rows * indices.width)
         return
-    for row in range(rows):
-        items = <const rank_t*>row_start(&source, 0, row)
-        at = find_best(&order, &vector, items, source.length)
-        (<rank_t*>row_start(&values, 0, row))[0] = items[at]
-        store_index(row_start(&indices, 0, row), at + job.first_index, indices.width)
+    while first < rows:
+        count, items = min(rows - first, <Py_ssize_t>BEST_ROWS), <const rank_t*>row_start(&source, 0, first)
+        find_best(&order, &vector, items, source.length, source.inner_stride, count, positions)
+        for row in range(first, first + count):
+            at = positions[row - first]
+            (<rank_t*>row_start(&values, 0, row))[0] = (<const rank_t*>row_start(&source, 0, row))[at]
+            store_index(row_start(&indices, 0, row), at + job.first_index, indices.width)
+        first += count
 
 
 cdef void scan_columns(
