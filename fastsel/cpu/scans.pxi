@@ -3,6 +3,7 @@
 cdef enum:
     WORD = 64  # items whose comparisons fill one 64-bit mask
     MOST_COUNTED = 64  # the most items that are ever ranked against each other, pair by pair
+    MOST_COUNTED_FOR_KTH = 48  # a bisection's steps wait for each other, so wider vectors hardly move this
     FEWEST_INTERPOLATED = 128  # fewer ranks are counted sooner than a division ends
 
 
@@ -164,7 +165,7 @@ cdef rank_t bisect_ranks(const rank_t* padded, Py_ssize_t count, Py_ssize_t k, P
 cdef inline rank_t kth_bound(const rank_t* padded, Py_ssize_t count, Py_ssize_t k, Py_ssize_t slack) noexcept nogil:
     """A rank with k to k + slack of the ranks at or below it or, where ties forbid that, the k-th."""
     cdef int width = sizeof(rank_t)
-    if count > counting_limit(width) // 2:
+    if count > MOST_COUNTED_FOR_KTH:
         return bisect_ranks(padded, count, k, slack)
     cdef vec bound = vec_splat(~top_rank(width), width), these
     cdef Py_ssize_t i = 0
