@@ -212,6 +212,24 @@ def test_the_single_best_of_rows_that_start_anywhere(backend, dtype):
             check(backend, a, 1, mode=mode, nan=nan, only=["lanes", "segments"] if backend.device else ["auto"])
 
 
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8"])
+def test_the_single_best_at_every_position(backend, dtype):
+    for n, best in itertools.product([9, 33, 64, 65, 127, 301], [3, 0]):
+        a = np.where(np.tri(n, dtype=bool).T, best, -2).astype(dtype)
+        np.testing.assert_array_equal(backend.top_k(a, 1).indices[:, 0], np.arange(n))
+
+
+@pytest.mark.parametrize("dtype", [*ONE_PER_WIDTH, "f8"], ids=str)
+def test_adjacent_rows_that_keep_improving(backend, dtype):
+    """Their last items give a limit, which ties with earlier ones or is the worst rank of all."""
+    for (mode, nan), distribution, k in itertools.product(ORDERS, ["random", "special"], [1, 3]):
+        a = sample(distribution, dtype, (1500, 21))
+        order = reference.top_k(a, len(a), axis=0, mode=mode, nan=nan)[1]
+        a = np.take_along_axis(a, order[::-1], 0)
+        a[:, ::4] = a[::-1, ::4]
+        check(backend, np.ascontiguousarray(a), k, axis=0, mode=mode, nan=nan, threads=1, only=["auto"])
+
+
 def test_a_sample_that_misses_is_repaired(backend):
     """A mask can hide from any sample: these rows hold barely k eligible items."""
     a = sample("random", "f4", 600_000)

@@ -31,6 +31,8 @@ typedef long long vec __attribute__((vector_size(16)));
 
 #define PRIMITIVE static inline __attribute__((always_inline))
 #define VECTOR_OF(type, bytes) __typeof__(type __attribute__((vector_size(bytes))))
+typedef VECTOR_OF(float, VEC_BYTES) Floats;
+typedef VECTOR_OF(double, VEC_BYTES) Doubles;
 
 /* Runs `body` with T as the lane type, and V and U as vectors of signed and unsigned lanes. */
 #define WITH_LANES(bits, body)                                          \
@@ -101,9 +103,10 @@ PRIMITIVE vec vec_where_greater(vec a, vec b, vec yes, vec no, int width) {
            : width == 4 ? _mm512_mask_blend_epi32(m, no, yes)
                         : _mm512_mask_blend_epi64(m, no, yes);
 #elif defined(X86)
-    typedef VECTOR_OF(float, VEC_BYTES) Floats;
-    return width < 4 ? X86(blendv_epi8)(no, yes, vec_greater(a, b, width))
-                     : (vec)X86(blendv_ps)((Floats)no, (Floats)yes, (Floats)vec_greater(a, b, width));
+    vec m = vec_greater(a, b, width); /* GCC compares it again for a blend of other lanes than its own */
+    return width < 4    ? X86(blendv_epi8)(no, yes, m)
+           : width == 4 ? (vec)X86(blendv_ps)((Floats)no, (Floats)yes, (Floats)m)
+                        : (vec)X86(blendv_pd)((Doubles)no, (Doubles)yes, (Doubles)m);
 #else
     return no ^ ((yes ^ no) & vec_greater(a, b, width));
 #endif
@@ -175,7 +178,6 @@ PRIMITIVE int64_t vec_least(vec v, int width) {
 PRIMITIVE vec vec_signed_magnitude(vec x, int width) {
     vec sign = vec_splat(INT64_MIN >> (64 - 8 * width), width);
 #if defined(X86) && VEC_BYTES < 64
-    typedef VECTOR_OF(double, VEC_BYTES) Doubles;
     if (width == 2) return X86(sign_epi16)(x & ~sign, x);
     if (width == 4) return X86(sign_epi32)(x & ~sign, x);
     if (width == 8) return (vec)X86(blendv_pd)((Doubles)x, (Doubles)vec_sub(sign, x, 8), (Doubles)x);

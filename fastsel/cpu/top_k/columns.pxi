@@ -8,7 +8,7 @@ ctypedef fused lane_t:
     int64_t
 
 cdef struct Columns:
-    void* guards  # (row): a copy of the k-th rank, packed densely for the common case of no change
+    void* guards  # (row): what enters must rank below this. Packed densely, for the common case of no change
     void* ranks  # (vector of rows, k, lane)
     void* positions  # the same
     void* line  # one item of each row, gathered, in each of LINES_TOGETHER lines
@@ -18,7 +18,8 @@ cdef struct Columns:
 
 cdef enum:
     LINES_AHEAD = 4
-    LINES_TOGETHER = 4  # that go through the lists in one pass, while most of them change something
+    # They go through the lists in one pass, while most change something. Four need more than 16 registers.
+    LINES_TOGETHER = 2 + 2 * (VEC_BYTES // 64)
     LINE_GROUP = 8  # lines that share one test, once changes have become rare
 
 
@@ -108,7 +109,7 @@ cdef inline uint64_t insert_lines(
     if not guarded or vec_greater_bits(vec_load(guards), entering[0], width):
         insert_lanes(ranks, positions, k if guarded else min(at, k), k, entering, lines, at)
         if guarded:
-            vec_store(guards, vec_load(ranks + (k - 1) * step))
+            vec_store(guards, vec_min(vec_load(guards), vec_load(ranks + (k - 1) * step), width))
     return at_top
 
 
@@ -133,6 +134,18 @@ cdef inline void insert_line_group(
                     <lane_t*>columns.ranks + row * k, <lane_t*>columns.positions + row * k, k, at + i, True,
                 )
         row += step
+
+
+cdef inline vec guard_from_tail(
+    const VecOrder* order, const char* end, Py_ssize_t stride, Py_ssize_t k, vec guard, rank_t* _width
+) noexcept nogil:
+    """No item that is worse than all of k later ones need enter. That spares rows which keep improving."""
+    cdef int width = max(4, <int>sizeof(rank_t))
+    cdef vec worst = order.lowest
+    cdef Py_ssize_t line
+    for line in range(-k, 0):
+        worst = vec_max(worst, vec_rank(order, vec_load_high(end + line * stride, sizeof(rank_t)), width), width)
+    return vec_where_greater(guard, worst, vec_add(worst, vec_splat(1, width), width), guard, width)
 
 
 cdef inline bint is_eligible(const Layout* mask, Py_ssize_t at, Py_ssize_t row) noexcept nogil:
@@ -171,10 +184,15 @@ cdef bint select_in_columns(
     cdef const char* first
     cdef const rank_t* items
     cdef uint64_t at_top = 0
+    cdef vec guard
     memset(gathered, 0, LINES_TOGETHER * lanes * sizeof(rank_t))
     while at < length:
         for row in range(lanes // step if at == unguarded else 0):
-            vec_store(guards + row * step, vec_load(ranks + (row * k + k - 1) * step))
+            guard = vec_load(ranks + (row * k + k - 1) * step)
+            if ungrouped <= overread_lines:
+                first = source.data + overread_lines * stride + row * step * row_stride
+                guard = guard_from_tail(&order, first, stride, k, guard, gathered)
+            vec_store(guards + row * step, guard)
         if ungrouped <= at <= overread_lines - LINE_GROUP:
             insert_line_group(&order, source.data, stride, rows, k, at, columns, guards, gathered)
             at += LINE_GROUP

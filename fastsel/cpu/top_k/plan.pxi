@@ -23,7 +23,6 @@ cdef enum:
     MOST_K_IN_COLUMNS = 32
     MOST_STEPS_FOR_A_LANE = 400  # the length times a k of up to twice that
     SHORT_ROW_BYTES = 320  # up to here, a selection's fixed cost outweighs gathering the rows into lanes
-    MOST_STEPS_IN_TWO_LANES = 200  # the length times k, beyond which so few lanes gain nothing
     # Below this length over k, most blocks hold a survivor and their minima save nothing.
     BLOCK_RATIO = 128
     MOST_BLOCK = 512
@@ -62,7 +61,8 @@ cdef inline bint insertion_pays(const Layout* source, Py_ssize_t k, bint masked)
     single_lines *= 5 + 5 * masked + 20.0 * rows / source.inner
     # Up to four rows are gathered by shuffles.
     cdef double selecting = n * (0.2 + 0.3 * source.width) * (0.4 if source.inner <= 4 else 1) + 35 * k + 200
-    return insertions * (8 + k * (3.2 if source.width == 8 else 1.7)) + single_lines < rows * selecting
+    cdef double exchanging = 1.7 if source.width < 8 else 3.2 if VEC_BYTES == 64 else 2.0
+    return insertions * (8 + k * exchanging) + single_lines < rows * selecting
 
 
 cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint masked) noexcept nogil:
@@ -78,9 +78,8 @@ cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint 
         shortest_best = 2
     if k == 1 and not masked and n >= shortest_best:
         return BEST
-    cdef int quarters = 9 if VEC_BYTES == 64 and source.inner >= 2 * lanes else 6 if source.width < 8 else 4
+    cdef int quarters = 9 if VEC_BYTES == 64 and source.inner >= 2 * lanes else 6
     cdef Py_ssize_t short_bytes = SHORT_ROW_BYTES * (quarters + 3 * masked) // 4
-    in_columns &= lanes > 2 or n * k < MOST_STEPS_IN_TWO_LANES
     if in_columns and source.inner >= lanes // 2 and n * max(source.width, 4) <= short_bytes:
         return COLUMNS
     if k == 1 and not masked:
