@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import reference
 import scipy.sparse
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -89,7 +88,6 @@ def test_errors_name_their_cause(backend):
         (lambda: backend.coalesce([[0]], np.zeros(1, "M8[s]"), (2,)), TypeError, "'sum' does not apply"),
         (lambda: backend.coalesce([0, 1], [1], (2, 2)), ValueError, r"shape \(ndim, nnz\)"),
         (lambda: backend.coalesce([[0], [-1]], None, (2**62,) * 2), ValueError, "dimension 1"),
-        (lambda: backend.coalesce([[0]], torch.ones(1, requires_grad=True), (2,)), ValueError, "gradient"),
     ]:
         with pytest.raises(error, match=message):
             call()
@@ -209,14 +207,11 @@ def test_other_dtypes(dtype, reduce):
     assert_allclose(fastsel.coalesce(indices, values.astype(dtype), (5,), reduce=reduce).values.astype(float), expected)
 
 
-def test_scipy_and_pytorch_accept_the_result(backend):
+def test_scipy_accepts_the_result(backend):
     shape, values = (300, 200), np.arange(80_000.0)
     original = scipy.sparse.coo_array((values, tuple(points(shape, 80_000, np.int32))), shape=shape)
     merged, sums = backend.coalesce(original.coords, original.data, shape)
     assert_array_equal(scipy.sparse.coo_array((sums, merged), shape=shape).toarray(), original.toarray())
-    tensors = backend.coalesce(torch.tensor(np.array(original.coords)), torch.tensor(values), shape)
-    tensor = torch.sparse_coo_tensor(*tensors, shape, is_coalesced=True, check_invariants=True)
-    assert_array_equal(tensor.to_dense(), original.toarray())
 
 
 @pytest.mark.parametrize("shape", [(2, 1 << 30), (3, (1 << 31) // 3), (1, 1 << 31), (46_341, 46_340), (7, 5, 1 << 40)])

@@ -127,6 +127,21 @@ def test_sparse_functions_return_tensors(home):
         fastsel.flatten_indices(points.T, (2, 2))
 
 
+def test_pytorch_accepts_coalesced_entries(backend):
+    shape, values = (300, 200), torch.arange(80_000.0, dtype=torch.float64)
+    indices = torch.from_numpy(np.random.default_rng(0).integers(0, shape, (80_000, 2)).T.astype(np.int32, "C"))
+    merged = backend.coalesce(indices, values, shape)
+    tensor = torch.sparse_coo_tensor(*merged, shape, is_coalesced=True, check_invariants=True)
+    assert_array_equal(tensor.to_dense(), values.new_zeros(shape).index_put_(tuple(indices), values, accumulate=True))
+
+
+def test_a_gradient_is_never_dropped(backend):
+    tensor = torch.ones(1, requires_grad=True)
+    for call in (backend.unique, backend.unique_consecutive, lambda values: backend.coalesce([[0]], values, (2,))):
+        with pytest.raises(ValueError, match="requires a gradient"):
+            call(tensor)
+
+
 def test_segment_values_carry_the_gradient(home):
     values = torch.tensor([1.0, 5.0, 3.0], device=home, requires_grad=True)
     fastsel.segment_top_k(values, torch.tensor([0, 2, 3], device=home), 1).values.sum().backward()

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from numpy import nan
 from numpy.testing import assert_array_equal
 
@@ -102,8 +101,6 @@ def test_errors_name_their_cause(function):
         function([[1]], axis=2)
     with pytest.raises(TypeError, match="masked array"):
         function(np.ma.array([1]))
-    with pytest.raises(ValueError, match="requires a gradient"):
-        function(torch.ones(2, requires_grad=True))
     with pytest.raises(ValueError, match="threads"):
         function([1], threads=-1)
 
