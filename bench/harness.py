@@ -5,7 +5,7 @@ import importlib
 import statistics
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class Result:
     seconds: float
     floor: float
     tiny: bool
-    peers: dict[str, float] = field(default_factory=dict)
+    peers: dict[str, float]
     memory: str = ""
 
     @property
@@ -73,6 +73,8 @@ def installed(name: str) -> Any:
 class CpuClock:
     """The median time of a call."""
 
+    ROUNDS = 3  # a shared host changes its speed from one timing to the next
+
     def __init__(self, budget: float) -> None:
         self.budget = budget
 
@@ -85,6 +87,16 @@ class CpuClock:
         while not times or (first <= 4 * self.budget and (len(times) < 3 or time.perf_counter() < deadline)):
             times.append(self._batch(call, batch))
         return statistics.median(times)
+
+    def time_in_turns(self, ours: Call, peers: dict[str, Call]) -> tuple[float, dict[str, float]]:
+        """Later rounds leave out long calls, and peers that are far from being the fastest."""
+        own, others = [self.time(ours)], {name: [self.time(peer)] for name, peer in peers.items()}
+        near = 2 * min((times[0] for times in others.values()), default=0)
+        turns = [(ours, own), *((peers[name], times) for name, times in others.items() if times[0] < near)]
+        for call, times in turns * (self.ROUNDS - 1):
+            if times[0] < self.budget:
+                times.append(self.time(call))
+        return statistics.median(own), {name: statistics.median(times) for name, times in others.items()}
 
     def _batch(self, call: Call, calls: int) -> float:
         start = time.perf_counter()
@@ -136,6 +148,7 @@ class GpuClock(CpuClock):
     """The wall time of a queue of calls and one synchronisation, per call."""
 
     BANDWIDTH = 3e12  # an H100's
+    ROUNDS = 1
 
     def time(self, call: Call) -> float:
         self._batch(call, 2)
@@ -171,13 +184,13 @@ def run(cases: Iterable[Case], clock: CpuClock, with_peers: bool = True, with_me
         contest = case.prepare()
         if with_peers:
             contest.check(contest.ours())
-        result = Result(case.name, clock.time(contest.ours), clock.floor(contest), case.tiny)
+        seconds, peers = clock.time_in_turns(contest.ours, contest.peers if with_peers else {})
+        result = Result(case.name, seconds, clock.floor(contest), case.tiny, peers or {"-": 0})
         if with_memory:
             peaks = [
                 f"{clock.peak_bytes(call) / 1e6:.1f}" if call else "" for call in (contest.ours, contest.memory_peer)
             ]
             result.memory = "{:>9}{:>9}".format(*peaks)
-        result.peers = {name: clock.time(peer) for name, peer in contest.peers.items()} if with_peers else {"-": 0}
         print(result.line(), flush=True)
         results.append(result)
     ratios = [result.ratio for result in results if not result.tiny]
