@@ -16,11 +16,14 @@ cdef struct Columns:
     void* transposed  # a tile of short rows
     void* transposed_flags
 
+cdef enum Changes:  # how often a line enters some list of a vector of rows
+    USUAL, OCCASIONAL, RARE
+
 cdef enum:
     LINES_AHEAD = 4
     # They go through the lists in one pass, while most change something. Four need more than 16 registers.
     LINES_TOGETHER = 2 + 2 * (VEC_BYTES // 64)
-    LINE_GROUP = 8  # lines that share one test, once changes have become rare
+    LINE_GROUP = 8  # lines that a vector of rows takes in one go. They share one test, once changes have become rare
 
 
 cdef inline int widened_bits(int width) noexcept nogil:
@@ -115,10 +118,10 @@ cdef inline uint64_t insert_lines(
 
 cdef inline void insert_line_group(
     const VecOrder* order, const char* first, Py_ssize_t stride, Py_ssize_t rows, Py_ssize_t k, Py_ssize_t at,
-    const Columns* columns, lane_t* guards, rank_t* _width,
+    const Columns* columns, lane_t* guards, Changes changes, rank_t* _width,
 ) noexcept nogil:
     """Of lines that can be loaded where they lie, without a mask."""
-    cdef int i, width = sizeof(lane_t), step = VEC_BYTES // width
+    cdef int i, width = sizeof(lane_t), step = VEC_BYTES // width, lines = LINES_TOGETHER if changes == USUAL else 1
     cdef Py_ssize_t row = 0, ahead = stride * max(<Py_ssize_t>LINE_GROUP, READ_AHEAD // stride)
     cdef const char* items
     cdef vec least
@@ -127,11 +130,12 @@ cdef inline void insert_line_group(
         for i in range(LINE_GROUP):
             least = vec_min(least, vec_raw_rank(order, vec_load_high(items + i * stride, sizeof(rank_t)), width), width)
             prefetch_to_l2(items + i * stride + ahead)
-        if vec_greater_bits(vec_load(guards + row), vec_clamp_rank(order, least, width), width):
-            for i in range(LINE_GROUP):
+        if changes != RARE or vec_greater_bits(vec_load(guards + row), vec_clamp_rank(order, least, width), width):
+            for i in range(LINE_GROUP // lines):
                 insert_lines(
-                    order, <const rank_t*>(items + i * stride), 0, 1, <lane_t*>NULL, 0, guards + row,
-                    <lane_t*>columns.ranks + row * k, <lane_t*>columns.positions + row * k, k, at + i, True,
+                    order, <const rank_t*>(items + i * lines * stride), stride, lines, <lane_t*>NULL, 0, guards + row,
+                    <lane_t*>columns.ranks + row * k, <lane_t*>columns.positions + row * k, k, at + i * lines,
+                    changes != USUAL,
                 )
         row += step
 
@@ -176,10 +180,10 @@ cdef bint select_in_columns(
     cdef Py_ssize_t stride = source.stride, row_stride = source.inner_stride, at = 0, row, direct, apart
     cdef Py_ssize_t lanes = round_up(rows, step)
     # A last, partial vector is loaded where it lies as long as later lines follow it in memory.
-    cdef Py_ssize_t overread_lines = length - ceil_div(VEC_BYTES, stride) if stride > 0 else 0
+    cdef Py_ssize_t overread_lines = length - (rows < lanes) * ceil_div(VEC_BYTES, stride) if stride > 0 else 0
     # In the first few k lines, some lane nearly always changes, and the guard only mispredicts.
     cdef Py_ssize_t unguarded = 4 * k * step
-    cdef Py_ssize_t ungrouped = 4 * unguarded if row_stride == sizeof(rank_t) and not floors else length
+    cdef Py_ssize_t grouped_lines = overread_lines if row_stride == sizeof(rank_t) and not floors else 0
     cdef Py_ssize_t ahead = stride * max(<Py_ssize_t>LINES_AHEAD, READ_AHEAD // max(1, llabs(stride)))
     cdef const char* first
     cdef const rank_t* items
@@ -189,12 +193,17 @@ cdef bint select_in_columns(
     while at < length:
         for row in range(lanes // step if at == unguarded else 0):
             guard = vec_load(ranks + (row * k + k - 1) * step)
-            if ungrouped <= overread_lines:
-                first = source.data + overread_lines * stride + row * step * row_stride
+            if 4 * unguarded <= grouped_lines:
+                first = source.data + grouped_lines * stride + row * step * row_stride
                 guard = guard_from_tail(&order, first, stride, k, guard, gathered)
             vec_store(guards + row * step, guard)
-        if ungrouped <= at <= overread_lines - LINE_GROUP:
-            insert_line_group(&order, source.data, stride, rows, k, at, columns, guards, gathered)
+        if at + LINE_GROUP <= grouped_lines:
+            if at < unguarded:
+                insert_line_group(&order, source.data, stride, rows, k, at, columns, guards, USUAL, gathered)
+            elif at < 4 * unguarded:
+                insert_line_group(&order, source.data, stride, rows, k, at, columns, guards, OCCASIONAL, gathered)
+            else:
+                insert_line_group(&order, source.data, stride, rows, k, at, columns, guards, RARE, gathered)
             at += LINE_GROUP
             continue
         first = source.data + at * stride

@@ -58,11 +58,11 @@ cdef inline bint insertion_pays(const Layout* source, Py_ssize_t k, bint masked)
     cdef double insertions = min(<double>n, k * lanes * (4 + 0.7 * bit_length(n // (4 * k * lanes))))
     cdef bint grouped = source.inner_stride == source.width and not masked
     cdef double single_lines = min(n, 2 * LINE_GROUP * k * lanes if grouped else n) - min(n, 4 * k * lanes) * 0.75
-    single_lines *= 5 + 5 * masked + 20.0 * rows / source.inner
+    single_lines *= 4 if grouped else 5 + 5 * masked + 20.0 * rows / source.inner
     # Up to four rows are gathered by shuffles.
     cdef double selecting = n * (0.2 + 0.3 * source.width) * (0.4 if source.inner <= 4 else 1) + 35 * k + 200
     cdef double exchanging = 1.7 if source.width < 8 else 3.2 if VEC_BYTES == 64 else 2.0
-    return insertions * (8 + k * exchanging) + single_lines < rows * selecting
+    return insertions * (8 + k * exchanging) + single_lines + 1.8 * n * grouped < rows * selecting
 
 
 cdef inline Algorithm choose_algorithm(const Layout* source, Py_ssize_t k, bint masked) noexcept nogil:
