@@ -39,14 +39,15 @@ cdef inline void fold_vectors(
 cdef inline vec block_minimum(const VecOrder* order, const rank_t* items, Py_ssize_t count) noexcept nogil:
     """The least rank in each lane of `count` items, a multiple of WORD."""
     cdef int i, width = sizeof(rank_t), step = VEC_BYTES // width
-    cdef vec first, second, least = vec_splat(top_rank(width), width), other = least
+    cdef vec ranks, least = vec_splat(top_rank(width), width), other = least
     cdef const rank_t* stop = items + count
     while items < stop:
-        for i in range(0, WORD // step, 2):
-            # Pairs and two chains hide the latency of the minimum, which for 64 bits is a comparison and a blend.
-            first = vec_raw_rank(order, vec_load(items + i * step), width)
-            second = vec_raw_rank(order, vec_load(items + min(i + 1, WORD // step - 1) * step), width)
-            least, other = other, vec_min(least, vec_min(first, second, width), width)
+        for i in range(WORD // step // (2 if width == 8 else 1)):
+            # Two chains hide the latency of the minimum. For 64 bits it is twice as long, and pairs go first.
+            ranks = vec_raw_rank(order, vec_load(items + i * step), width)
+            if width == 8:
+                ranks = vec_min(ranks, vec_raw_rank(order, vec_load(items + WORD // 2 + i * step), width), width)
+            least, other = other, vec_min(least, ranks, width)
         for i in range(width):
             prefetch(<const char*>items + READ_AHEAD + i * CACHE_LINE)
         items += WORD
