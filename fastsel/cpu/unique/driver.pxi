@@ -25,7 +25,7 @@ cdef enum:
     MOST_COUNTABLE_AS_MET = 2000  # distinct values that lie densely, beyond which an inverse makes no difference
     FEWEST_TRIED = 1 << 22  # items in a share
     ITEMS_PER_TRIED_VALUE = 256
-    FEWEST_WITH_COMMON = 2048  # items, to repay a second look
+    FEWEST_WITH_COMMON = 2048  # items, to repay a second look at most of them
 
 
 cdef inline Regime dense_regime(
@@ -134,14 +134,14 @@ cdef Groups find_groups(
     cdef Groups groups = None
     if forced == IN_ORDER or (not forced and looks_in_order(&look) and source.width > 1):  # bytes are counted sooner
         groups = group_if_in_order(source, order, wanted, threads)
-    may_set_aside &= not forced and n >= FEWEST_WITH_COMMON
+    may_set_aside &= not forced
     # Counting stumbles at each item that breaks a run of the common value, unless those come in runs too.
     cdef bint speckled = may_set_aside and n >= 4 * FEWEST_WITH_COMMON and look.common_share > 0.85
     speckled &= look.changing_share > max(0.01, 1 - look.common_share)
     if groups is None and forced in (ANY_REGIME, COUNTING, BITMAP) and not speckled:
         groups = try_dense(source, order, &look, forced, wanted, cut_shares(n, 1.0, threads, 1), _width)
     # A table that stays in the L1 cache takes a common value almost as fast as it can be set aside.
-    may_set_aside &= look.common_share > (0.75 if look.distinct < 256 else 0.25)
+    may_set_aside &= look.common_share > (0.75 if look.distinct < 256 or n < FEWEST_WITH_COMMON else 0.25)
     # So does any table that is small beside the input, unless that value fills most of it.
     cdef bint hashes_first = not may_set_aside or (look.common_share < 0.5 and 32 * look.distinct < n)
     if groups is None and forced in (ANY_REGIME, HASHING) and hashes_first:
