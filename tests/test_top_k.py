@@ -227,7 +227,8 @@ def test_adjacent_rows_that_keep_improving(backend, dtype):
         order = reference.top_k(a, len(a), axis=0, mode=mode, nan=nan)[1]
         a = np.take_along_axis(a, order[::-1], 0)
         a[:, ::4] = a[::-1, ::4]
-        check(backend, np.ascontiguousarray(a), k, axis=0, mode=mode, nan=nan, threads=1, only=["auto"])
+        only = ["auto"] if backend.device else ["auto", "columns"]
+        check(backend, np.ascontiguousarray(a), k, axis=0, mode=mode, nan=nan, threads=1, only=only)
 
 
 def test_a_sample_that_misses_is_repaired(backend):
