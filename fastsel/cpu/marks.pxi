@@ -65,14 +65,6 @@ cdef inline uint64_t word_differs(const rank_t* first, const rank_t* second) noe
     return ~bits
 
 
-cdef inline uint64_t word_equals(const rank_t* ranks, rank_t rank) noexcept nogil:
-    cdef int i, width = sizeof(rank_t), lanes = VEC_BYTES // width
-    cdef uint64_t bits = 0
-    for i in range(WORD // lanes):
-        bits |= vec_equal_bits(vec_load(ranks + i * lanes), vec_splat(rank, width), width) << i * lanes
-    return bits
-
-
 cdef inline bint mark_batch(
     Marking* job, const Layout* line, Py_ssize_t start, Py_ssize_t count, uint64_t* words, rank_t* buffer
 ) noexcept nogil:

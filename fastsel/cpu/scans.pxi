@@ -189,6 +189,14 @@ cdef inline uint64_t word_at_most(const VecOrder* order, const rank_t* items, ve
     return ~above
 
 
+cdef inline uint64_t word_equals(const rank_t* ranks, rank_t rank) noexcept nogil:
+    cdef int i, width = sizeof(rank_t), lanes = VEC_BYTES // width
+    cdef uint64_t bits = 0
+    for i in range(WORD // lanes):
+        bits |= vec_equal_bits(vec_load(ranks + i * lanes), vec_splat(rank, width), width) << i * lanes
+    return bits
+
+
 cdef inline uint64_t word_nonzero(const uint8_t* flags) noexcept nogil:
     cdef int i
     cdef uint64_t bits = 0

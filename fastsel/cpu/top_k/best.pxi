@@ -22,11 +22,10 @@ cdef inline Py_ssize_t first_equal(const rank_t* items, Py_ssize_t start, Py_ssi
     """Among at least a vector of items. Gives the last if none from `start` on is equal."""
     cdef int part, width = sizeof(rank_t), step = VEC_BYTES // width
     cdef vec wanted = vec_splat(item, width)
-    cdef uint64_t bits = 0
+    cdef uint64_t bits
     cdef Py_ssize_t at
     while count - start >= WORD:
-        for part in range(WORD // step):
-            bits |= vec_equal_bits(vec_load(items + start + part * step), wanted, width) << part * step
+        bits = word_equals(items + start, item)
         if bits:
             return start + lowest_bit(bits)
         start += WORD
