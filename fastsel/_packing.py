@@ -59,7 +59,7 @@ def key_dtype(cells: int) -> "np.dtype[Any]":
 
 def pack(steps: Steps, digits: list[Digit], cells: int, count: int) -> Any:
     keys = steps.site.scratch((count,), key_dtype(cells))
-    steps.backend.pack(digits, keys, steps.threads)
+    steps.backend.pack([digit for digit in digits if digit.radix > 1], keys, steps.threads)
     return keys
 
 

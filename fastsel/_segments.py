@@ -11,9 +11,10 @@ from ._groups import Steps
 from ._host import NUMPY
 from ._indices import item_at, view_integers
 from ._keys import ELEMENTS
+from ._parts import is_nan
 from ._sites import needs_gradient, open_site
 from ._top_k import key_number
-from ._top_k_generic import dense_ranks, is_nan
+from ._top_k_generic import dense_ranks
 
 
 class SegmentTopKResult(NamedTuple):
@@ -72,7 +73,7 @@ def segment_top_k(
         if bounds.ndim != 1 or not bounds.size:
             raise ValueError(f"offsets must be one-dimensional and not empty, not of shape {bounds.shape}")
         generic = site.element(array, "values") is None
-        source = dense_ranks(array[None], is_nan(array)[None])[0] if generic else site.place(array)
+        source = dense_ranks(array[None], is_nan(array)[None], threads)[0] if generic else site.place(array)
         key = ELEMENTS[source.dtype][order]  # type: ignore[index]
         found = site.backend.segment_top_k(source, bounds, min(k, array.size), key, sorted, threads)
         if isinstance(found, int):

@@ -127,7 +127,7 @@ def top_k(
         index_dtype = INT64 if index_dtype is None else as_index_dtype(index_dtype, length)
 
         if element is None:
-            values, indices = generic_top_k(array, k, axis, mode, nan, mask, method, threads or None)
+            values, indices = generic_top_k(array, k, axis, mode, nan, mask, method, threads)
             indices = indices.astype(index_dtype, copy=False)
         else:
             source = site.place(array)

@@ -12,7 +12,7 @@ from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps, ascending_ke
 from ._keys import ELEMENTS, INT64
 from ._layout import as_matrix, flat_view
 from ._sites import Site, open_site, refuse_gradient
-from ._top_k_generic import is_nan
+from ._unique_generic import generic_runs, generic_unique
 from ._unique_rows import unique_rows
 
 
@@ -206,7 +206,7 @@ def _group_slices(steps: Steps, find: _Finder, source: Any, axis: int, wanted: i
 def _find_sorted(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
     element = ELEMENTS[array.dtype]
     if element is None:
-        return _find_sorted_generic(steps, array, by_rows, wanted, equal_nan)
+        return generic_unique(steps, array, by_rows, wanted, equal_nan)
     split_nans = element.has_nan and not equal_nan
     if by_rows:
         return unique_rows(steps, array, wanted, split_nans)
@@ -237,17 +237,6 @@ def _split_nans(steps: Steps, groups: Groups, positions: Any) -> Groups:
     )
 
 
-def _find_sorted_generic(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
-    if by_rows:
-        ranks = np.unique(array.reshape(-1), return_inverse=True, equal_nan=equal_nan)[1].reshape(array.shape)
-        groups = unique_rows(steps, ranks, wanted | INDEX, False)
-        return groups._replace(values=array[groups.index])
-    flags = [bool(wanted & part) for part in (INDEX, INVERSE, COUNTS)]
-    found = np.unique(array.reshape(-1), *flags, equal_nan=equal_nan)  # type: ignore[call-overload]
-    parts = iter(found if any(flags) else [found])
-    return Groups(next(parts), *(next(parts) if flag else None for flag in flags))
-
-
 def _find_as_met(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
     groups = _find_sorted(steps, array, by_rows, wanted | INDEX, equal_nan)
     items = array if by_rows else flat_view(steps.site, array) if steps.site.is_contiguous(array) else None
@@ -261,13 +250,7 @@ def _find_as_met(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan
 def _find_runs(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
     element = ELEMENTS[array.dtype]
     if element is None:
-        matrix = array if by_rows else array.reshape(-1, 1)
-        differs = matrix[1:] != matrix[:-1]
-        unordered = is_nan(matrix)
-        either, both = unordered[1:] | unordered[:-1], unordered[1:] & unordered[:-1]
-        differs = (differs | either) & ~(both & bool(equal_nan))
-        groups = steps.runs(np.append(0, differs.any(axis=1).cumsum()), wanted | INDEX, by_rows=False)
-        return groups._replace(values=(array if by_rows else matrix[:, 0])[groups.index])
+        return generic_runs(steps, array, by_rows, wanted, equal_nan)
     nans = element.has_nan and not equal_nan
     if not by_rows:
         return steps.runs(flat_view(steps.site, array), wanted, by_rows=False, nans=nans)

@@ -29,7 +29,7 @@ def _digits(steps: Steps, matrix: Any, start: int) -> list[Digit]:
 
 def _first_difference(steps: Steps, matrix: Any, groups: Groups, start: int) -> int:
     """The first column from `start` on in which two rows of a group differ, or the number of columns."""
-    width = 8  # growing windows bound the work by the columns that are passed over
+    width = 64 // matrix.dtype.itemsize  # growing windows bound the work by the columns that are passed over
     while start < matrix.shape[1]:
         window = matrix[:, start : start + width]
         found: int = steps.backend.first_difference(

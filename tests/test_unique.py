@@ -67,6 +67,7 @@ def large_inputs(n=150_001):
     yield "late outlier", np.append(rng.integers(0, 9, n), [1 << 40, 3])
     yield "near outlier", np.append(rng.integers(0, 9, n), [2000, 3])
     yield "jump", np.append(np.zeros(n, np.int64), wide[: n // 2])
+    yield "sorted", np.sort(rng.choice(wide[: n // 3], n))
     yield "nearly sorted", np.append(np.arange(n) // 3, 5)
     yield "mostly zero", np.where(rng.random(n) < 0.6, 0, rng.standard_normal(n)).astype(np.float32)
     yield "mostly the top", np.where(rng.random(n) < 0.6, np.iinfo(np.int64).max, wide)

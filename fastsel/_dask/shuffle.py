@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._coalesce import coalesce
-from .._top_k_generic import is_nan
+from .._parts import is_nan
 from .._unique import unique
 from .graph import Graph, TaskKey
 

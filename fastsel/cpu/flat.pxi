@@ -18,6 +18,16 @@ cdef inline Layout column_layout(const Layout* matrix, Py_ssize_t column) noexce
     return line_layout(matrix.data + column * matrix.inner_stride, matrix.length, matrix.stride, matrix.width)
 
 
+cdef inline Layout join_lines(Layout layout) noexcept nogil:
+    """Merges the last two dimensions if the strides allow it."""
+    if layout.stride != layout.inner * layout.inner_stride:
+        return layout
+    return Layout(
+        layout.data, 1, layout.outer, layout.length * layout.inner, 0, layout.outer_stride, layout.inner_stride,
+        layout.width,
+    )
+
+
 cdef Layout flat_layout(cnp.ndarray array) except *:
     """Of an array of one to three dimensions."""
     cdef Layout layout = view_layout(host_view(array, max(0, array.ndim - 2)))
@@ -25,12 +35,7 @@ cdef Layout flat_layout(cnp.ndarray array) except *:
         layout = Layout(
             layout.data, 1, layout.outer, layout.length, 0, layout.outer_stride, layout.stride, layout.width
         )
-    if layout.stride == layout.inner * layout.inner_stride:  # the last two dimensions merge
-        layout = Layout(
-            layout.data, 1, layout.outer, layout.length * layout.inner, 0, layout.outer_stride, layout.inner_stride,
-            layout.width,
-        )
-    return layout
+    return join_lines(layout)
 
 
 cdef inline Py_ssize_t flat_size(const Layout* layout) noexcept nogil:

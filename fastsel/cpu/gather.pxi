@@ -37,6 +37,9 @@ cdef void take_share(const Gather* job, Py_ssize_t share, rank_t* _scratch) noex
     for i in range(start, stop if source.inner > 1 else start):
         prefetch(clamped_row(source.data, source.stride, last, job.index[min(i + SCATTER_AHEAD, stop - 1)]))
         row = clamped_row(source.data, source.stride, last, job.index[i])
+        if source.inner >= SHORTEST_COPIED_LINE:
+            copy_strided(row, source.inner_stride, source.inner, out + (i - start) * source.inner)
+            continue
         for column in range(source.inner):
             out[(i - start) * source.inner + column] = (<const rank_t*>(row + column * source.inner_stride))[0]
     if job.order.floating:

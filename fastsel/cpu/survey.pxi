@@ -1,5 +1,8 @@
 # Whole passes that only measure: the range of each column, and where rows of a group first differ.
 
+cdef enum:
+    RANGED_ITEMS = 512  # their ranges stay in the L1 cache
+
 cdef struct Survey:
     Layout source  # flat, or a matrix
     Py_ssize_t columns  # -1 for a flat source
@@ -30,6 +33,30 @@ cdef inline Range range_of(const rank_t* ranks, Py_ssize_t count) noexcept nogil
     return Range(least, greatest, any_bits, all_bits)
 
 
+cdef void range_across_rows(
+    const Survey* job, Py_ssize_t start, Py_ssize_t stop, Range* ranges, rank_t* buffer
+) noexcept nogil:
+    """Reads a few whole rows at a time, and keeps a range for each of their items."""
+    cdef rank_t[RANGED_ITEMS] least, greatest, any_bits, all_bits
+    cdef Py_ssize_t i, count, columns = job.columns
+    cdef Py_ssize_t items = clamp((stop - start) // 16, 1, RANGED_ITEMS // columns) * columns
+    cdef Layout flat = join_lines(job.source)
+    cdef const rank_t* ranks = view_ranks(&flat, &job.order, start * columns, items, buffer)
+    for i in range(items):
+        least[i] = greatest[i] = any_bits[i] = all_bits[i] = ranks[i]
+    start, stop = start * columns + items, stop * columns
+    while start < stop:
+        count = min(items, stop - start)
+        ranks = view_ranks(&flat, &job.order, start, count, buffer)
+        for i in range(count):
+            least[i], greatest[i] = min(least[i], ranks[i]), max(greatest[i], ranks[i])
+            any_bits[i], all_bits[i] = any_bits[i] | ranks[i], all_bits[i] & ranks[i]
+        start += count
+    for start in range(items // columns):
+        for i in range(start * columns, (start + 1) * columns):
+            widen_range(ranges + i - start * columns, Range(least[i], greatest[i], any_bits[i], all_bits[i]))
+
+
 cdef void range_share(const Survey* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
     cdef Py_ssize_t column, count, start = share * job.shares.size, stop = share_stop(&job.shares, share)
     cdef Py_ssize_t columns = llabs(job.columns)
@@ -37,6 +64,10 @@ cdef void range_share(const Survey* job, Py_ssize_t share, rank_t* ranks) noexce
     cdef Layout line = job.source
     for column in range(columns):
         ranges[column] = Range(job.order.highest, job.order.lowest, 0, -1)
+    cdef bint in_long_lines = join_lines(line).inner >= 2 * SHORTEST_COPIED_LINE and line.inner_stride == line.width
+    if 1 < job.columns <= RANGED_ITEMS and in_long_lines:
+        range_across_rows(job, start, stop, ranges, ranks)
+        return
     while start < stop:
         count = min(<Py_ssize_t>BATCH, stop - start)
         for column in range(columns):
@@ -105,7 +136,10 @@ cdef void difference_share(const Survey* job, Py_ssize_t share, rank_t* _scratch
         prefetch(job.index + job.inverse[min(row + 2 * SCATTER_AHEAD, stop - 1)])
         prefetch(source.data + job.index[job.inverse[min(row + SCATTER_AHEAD, stop - 1)]] * source.stride)
         leader = job.index[job.inverse[row]]
-        if leader != row:
+        # Most rows have their leader's very bytes.
+        if leader != row and (source.inner_stride != source.width or memcmp(
+            source.data + row * source.stride, source.data + leader * source.stride, first * source.width
+        )):
             first = first_differing(&source, &job.order, row, leader, first, &ranks[0])
         row += 1
     job.results[share] = first

@@ -154,7 +154,7 @@ def unique(Queue queue, DeviceArray source, key, int wanted, uint64_t cells, str
     return find_groups(queue, source, key, wanted, cells, regime).arrays()
 
 
-def unique_as_met(Queue queue, DeviceArray source, given_key, int wanted):
+def unique_as_met(Queue queue, DeviceArray source, given_key, int wanted, _threads):
     cdef Key key = read_key(given_key)
     cdef Entries made = entries_in_range(&key, 0, key.highest, source.size, True)
     return group_few(queue, source, &made, wanted, True).arrays() if fits_one_block(queue, source.size, &made) else None

@@ -33,7 +33,7 @@ cdef tuple group_items(Call call, source, const Seen* seen, key, int wanted, bin
     cdef tuple found = (
         call.backend.runs(flat, False, key, True, False, wanted, threads) if consecutive
         else call.backend.unique(flat, key, wanted, 0, _groups.REGIME, threads) if ordered
-        else call.backend.unique_as_met(flat, key, wanted)
+        else call.backend.unique_as_met(flat, key, wanted, threads)
     )
     if found is not None and seen.ndim > 1 and wanted & INVERSE:
         return found[0], found[1], found[2].reshape(source.shape), found[3]

@@ -165,29 +165,30 @@ def unique(cnp.ndarray source not None, key, int wanted, _cells, str regime, Py_
     return find_groups(&flat, &order, wanted, forced, allowed, <int64_t*>NULL).arrays(source.descr)
 
 
-cdef Groups find_as_met(const Layout* source, const Order* order, int wanted, rank_t* _width):
+cdef Groups find_as_met(const Layout* source, const Order* order, int wanted, int threads, rank_t* _width):
     cdef Py_ssize_t n = flat_size(source)
     cdef Look look
     look.distinct, look.ascending = n, False
     if n >= BATCH // 4:
-        look = look_at_items(source, order, 1, _width)
-    if looks_in_order(&look) and (groups := group_if_in_order(source, order, wanted, 1)) is not None:
+        look = look_at_items(source, order, threads, _width)
+    if looks_in_order(&look) and (groups := group_if_in_order(source, order, wanted, threads)) is not None:
         return groups
+    if n > MOST_AS_MET * (2 if wanted & INVERSE else 1):
+        return None
     if n > MOST_AS_MET and look.distinct > MOST_COUNTABLE_AS_MET and cells_between(look.least, look.greatest) < 4 * n:
         return None
     return group_by_hashing(source, order, look.distinct, n, wanted, cut_shares(n, 1.0, 1), _width, as_met=True)
 
 
-def unique_as_met(cnp.ndarray source not None, key, int wanted):
+def unique_as_met(cnp.ndarray source not None, key, int wanted, Py_ssize_t threads):
     cdef Layout flat = flat_layout(source)
     cdef Order order = read_order(key)
-    if flat_size(&flat) > MOST_AS_MET * (2 if wanted & INVERSE else 1):
-        return None
+    cdef int allowed = allowed_threads(threads)
     cdef Groups groups = (
-        find_as_met(&flat, &order, wanted, <int8_t*>NULL) if flat.width == 1
-        else find_as_met(&flat, &order, wanted, <int16_t*>NULL) if flat.width == 2
-        else find_as_met(&flat, &order, wanted, <int32_t*>NULL) if flat.width == 4
-        else find_as_met(&flat, &order, wanted, <int64_t*>NULL)
+        find_as_met(&flat, &order, wanted, allowed, <int8_t*>NULL) if flat.width == 1
+        else find_as_met(&flat, &order, wanted, allowed, <int16_t*>NULL) if flat.width == 2
+        else find_as_met(&flat, &order, wanted, allowed, <int32_t*>NULL) if flat.width == 4
+        else find_as_met(&flat, &order, wanted, allowed, <int64_t*>NULL)
     )
     return None if groups is None else groups.arrays(source.descr)
 
