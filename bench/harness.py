@@ -148,7 +148,6 @@ class GpuClock(CpuClock):
     """The wall time of a queue of calls and one synchronisation, per call."""
 
     BANDWIDTH = 3e12  # an H100's
-    ROUNDS = 1
 
     def time(self, call: Call) -> float:
         self._batch(call, 2)

@@ -1,12 +1,13 @@
 """The parts of the GPU back end that can be tested without one."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from processes import run_python
 
-from fastsel.gpu.modules import cached_image, module
+from fastsel.gpu.modules import cached_image, cached_images, module
 from fastsel.gpu.top_k_plan import plan_top_k
 from fastsel.gpu.variants import SLOTS
 
@@ -45,6 +46,27 @@ def test_concurrent_writers_leave_one_whole_file(compiled, tmp_path):
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(lambda _: image(), range(64)))) == 1
     assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_variants_are_compiled_side_by_side(compiled):
+    both = threading.Barrier(2, timeout=60)
+
+    def compile_source(source, options, architecture, include):
+        both.wait()
+        return source.encode()
+
+    images = cached_images([module("copy", 256), module("sort", 256)], "sm_90", compile_source)
+    assert images == [b'#include "copy.cu"\n', b'#include "sort.cu"\n']
+
+
+def test_an_error_in_any_variant_reaches_the_caller(compiled):
+    def compile_source(source, options, architecture, include):
+        if "sort" in source:
+            raise RuntimeError("it does not compile")
+        return b"image"
+
+    with pytest.raises(RuntimeError, match="it does not compile"):
+        cached_images([module("copy", 256), module("sort", 256)], "sm_90", compile_source)
 
 
 def test_an_unwritable_cache_costs_only_time(compiled, tmp_path):

@@ -16,7 +16,7 @@ import numpy as np
 from .. import cpu
 from .._keys import DLPACK_DTYPES, ELEMENTS, INT32, INT64
 from . import driver, variants
-from .modules import cached_image
+from .modules import cached_images
 from .top_k_plan import plan_top_k
 
 cnp.import_array()

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,8 @@ _PACKAGE = Path(__file__).parent
 # In a checkout the sources are not inside the package.
 SOURCES = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parents[1] / "cuda" / "kernels"
 _DIGEST_BYTES = 32
+
+type Compiler = Callable[[str, list[str], str, Path], bytes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +48,7 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.cu*")))).hexdigest()
 
 
-def cached_image(
-    variant: Module, architecture: str, compile_source: Callable[[str, list[str], str, Path], bytes]
-) -> bytes:
+def cached_image(variant: Module, architecture: str, compile_source: Compiler) -> bytes:
     """The variant's machine code. A cache file ends in its checksum, so a damaged one is compiled again."""
     identity = repr((_sources_digest(), variant.source, variant.options(), architecture))
     path = cache_directory() / f"{variant.source}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}.cubin"
@@ -64,3 +65,21 @@ def cached_image(
             draft.write_bytes(image + hashlib.sha256(image).digest())
             draft.replace(path)
     return image
+
+
+def cached_images(wanted: list[Module], architecture: str, compile_source: Compiler) -> list[bytes]:
+    """Those that need it are compiled side by side."""
+    images: dict[Module, bytes] = {}
+
+    def fetch(variant: Module) -> None:
+        with contextlib.suppress(Exception):  # a second try raises it in the caller's thread
+            images[variant] = cached_image(variant, architecture, compile_source)
+
+    # An executor would refuse them once the main thread has ended.
+    threads = [threading.Thread(target=fetch, args=[variant]) for variant in wanted[1:]]
+    for thread in threads:
+        thread.start()
+    images[wanted[0]] = cached_image(wanted[0], architecture, compile_source)
+    for thread in threads:
+        thread.join()
+    return [images.get(variant) or cached_image(variant, architecture, compile_source) for variant in wanted]

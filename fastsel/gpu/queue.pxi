@@ -104,11 +104,16 @@ cpdef Card get_card(int ordinal):
     return cards.get(ordinal) or cards.setdefault(ordinal, Card(ordinal))
 
 
+cdef load_libraries(Card card, tuple wanted):
+    architecture = card.device.architecture
+    if missing := [variant for variant in wanted if (variant, architecture) not in libraries]:
+        for variant, image in zip(missing, cached_images(missing, architecture, driver.compile_source)):
+            libraries.setdefault((variant, architecture), (driver.load_library(image), image))
+
+
 cdef tuple load_kernel(Card card, variant, str name):
     architecture = card.device.architecture
-    if (variant, architecture) not in libraries:
-        image = cached_image(variant, architecture, driver.compile_source)
-        libraries.setdefault((variant, architecture), (driver.load_library(image), image))
+    load_libraries(card, (variant,))
     handles = driver.find_kernel(libraries[variant, architecture][0], name, card.device, variant.shared_bytes)
     return card.kernels.setdefault((variant, name), (*handles, variant.threads, variant.shared_bytes))
 

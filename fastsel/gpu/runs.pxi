@@ -178,6 +178,8 @@ cdef Marks run_marks(Queue queue, DeviceArray array, const Key* key, bint change
 
 cdef Marks sort_and_mark(Queue queue, DeviceArray source, const Entries* made, DeviceArray out=None):
     """For more items than fit one block. `out` is as for `sort_items`."""
+    sorter, _ = sort_variant(queue, made.entry_bytes, made.width, source.size)
+    load_libraries(queue.card, (sorter, variants.runs_module(made.width, made.entry_bytes)))  # a first call ends sooner
     cdef DeviceArray words = allocate_words(queue, source.size)
     cdef DeviceArray sorted = sort_items(queue, source, made, words.pointer, out)
     return new_marks(queue, SORTED_ENTRIES if out is None else ITEMS, sorted, words, source.size, made)
