@@ -61,12 +61,12 @@ def peers(a: NDArray[Any], flags: tuple[bool, ...], axis: int | None = None, ord
         calls["sort and mask"] = lambda: _sort_and_mask(a, counts)
         if not counts and a.size > 100_000:
             del calls["NumPy"]  # its hash table takes seconds on many values, and never wins at this size
-    if torch and not index and (a.dtype.kind != "u" or a.itemsize == 1) and min(a.strides) > 0:
+    if torch and not index and (a.dtype.kind in "bif" or a.dtype == np.uint8) and min(a.strides) > 0:
         tensor = torch.from_numpy(a)
         calls["PyTorch"] = lambda: torch.unique(tensor, return_inverse=inverse, return_counts=counts)
-    if pandas and not index and not counts and a.dtype != np.float16:
+    if pandas and not index and not counts and a.dtype != np.float16 and a.dtype.kind != "V":
         calls["pandas"] = lambda: pandas.factorize(flat, sort=True) if inverse else np.sort(pandas.unique(flat))
-    if polars and not index and not inverse and a.dtype != np.float16:
+    if polars and not index and not inverse and a.dtype != np.float16 and a.dtype.kind not in "cV":
         series = polars.Series("key", flat)
         calls["Polars"] = lambda: series.value_counts().sort("key") if counts else series.unique().sort()
     # fastremap 1.21 crashes on narrow signed integers whose range does not fit their type.
@@ -166,6 +166,14 @@ SUITES = {
             axis=0,
         ),
         case("bool 50Kx200 rows", lambda: integers(0, 50, (50_000, 200)) == 0, "inverse", axis=0),
+    ],
+    "parts": [
+        case("U19 1M of 1000 distinct", lambda: keys(M, 1000).astype("U19"), "inverse"),
+        case("U19 1M all distinct", lambda: keys(M, M).astype("U19"), "inverse"),
+        case("S19 1M of 1000 distinct", lambda: keys(M, 1000).astype("S19"), "counts"),
+        case("U16 20K with one prefix", lambda: np.strings.add("customer ", integers(0, M, 20_000).astype("U7"))),
+        case("complex128 1M", lambda: draw("normal", 2 * M, np.float64).view(complex), "counts"),
+        case("records 200K", lambda: integers(0, 300, 400_000, np.int32).view("i4,f4"), "inverse"),
     ],
     "sweep": _sweep([10**power for power in range(3, 8)]),
     "sweep-1e8": _sweep([10**8]),

@@ -13,6 +13,7 @@ cdef enum:
     MOST_INSERTED = 8
     MOST_IN_NETWORK = 128  # NumPy sorts this many without a branch
     COARSER_BITS = 2  # uneven bins are redrawn from this power of two fewer bins and words
+    EXPONENT_BITS = 11  # of a double
     UNEVEN_BIN = 8  # other keys in the average word's bin
 
 ctypedef fused count_t:
@@ -124,10 +125,8 @@ cdef inline void redraw_bins(
     const word_t* words, Py_ssize_t count, word_t least, int shift, uint16_t* bins, uint16_t* starts, Py_ssize_t size,
     uint32_t* bounds,
 ) noexcept nogil:
-    """Joins the even bins into `size` coarser ones, and estimates from a sample where those start."""
+    """Estimates from a sample where each of `size` even bins starts."""
     cdef Py_ssize_t i
-    for i in range(count):
-        bins[i] >>= COARSER_BITS
     memset(starts, 0, size * sizeof(uint16_t))
     for i in range(count // (GROUP << COARSER_BITS)):
         count_group(bins + i * (GROUP << COARSER_BITS), GROUP, starts)
@@ -226,7 +225,10 @@ cdef void sort_in_bins(
         if numpy_sort_wins(count, sizeof(word_t), True):
             sort_by_numpy(words, count, out)
             return
-        shift += COARSER_BITS
+        if shift + bits < 63 or bits > EXPONENT_BITS:  # doubles that pass through zero use few bins as it is
+            shift += COARSER_BITS
+            for i in range(count):
+                space.bins[i] >>= COARSER_BITS
         bins = round_up(rank_offset(greatest, least, shift) + 2, GROUP)
         redraw_bins(words, count, least, shift, space.bins, <uint16_t*>cursors, bins, <uint32_t*>out)
         even_starts, cursors, bins = <uint16_t*>cursors, cursors + bins, round_up(count + 1, GROUP)
