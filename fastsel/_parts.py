@@ -1,19 +1,21 @@
-"""Fixed-width strings, complex numbers and records have no key, but order as rows of numbers do."""
+"""Strings, complex numbers and records have no key, but order as rows of numbers do."""
 
+from itertools import count
+from math import isqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._groups import INDEX, INVERSE, VALUES, Groups, Steps
-from ._keys import ELEMENTS
+from ._keys import ELEMENTS, INT64
 from ._unique_rows import unique_rows
 
 _PART_DTYPES = {np.bytes_: "u1", np.void: "u1", np.str_: "u4", np.complex64: "f4", np.complex128: "f8"}
 # Rows are grouped in stages of a few columns, each with a fixed cost that NumPy's sort lacks.
 FEWEST_ITEMS = 4096
 FEWEST_ITEMS_PER_PART = 32
-FEWEST_RECORDS = 128  # NumPy compares these slowly
+FEWEST_RANKED = 256  # records or objects, which NumPy compares slowly
 
 
 def is_nan(array: NDArray[Any]) -> NDArray[np.bool_]:
@@ -39,13 +41,27 @@ def _rank_field(steps: Steps, field: NDArray[Any]) -> Any:
 
 
 def _rank_fields(steps: Steps, records: NDArray[Any]) -> NDArray[Any] | None:
-    """A column of ranks for each field, if that pays and NumPy orders all fields as plain items."""
-    if records.size < FEWEST_RECORDS or not records.dtype.names:
+    """A column of ranks for each field, if NumPy orders all fields as plain items."""
+    if not records.dtype.names:
         return None
     fields = [records[name] for name in records.dtype.names]
     if any(field.ndim > 1 or field.dtype.kind not in "biufcmMSU" or is_nan(field).any() for field in fields):
         return None
     return np.array([_rank_field(steps, steps.site.place(field)) for field in fields]).T
+
+
+def _are_strings(listed: list[Any]) -> bool:
+    """Not even of a subclass, whose hash may disagree with its order."""
+    return set(map(type, listed)) in ({str}, {bytes})
+
+
+def _rank_strings(items: NDArray[Any]) -> NDArray[Any] | None:
+    """One column of ranks, if the items are strings of which a sample shows at most a quarter to be distinct."""
+    sample = items[:: 1 + isqrt(items.size) // 4].tolist()
+    if not _are_strings(sample) or len(sample) - len(set(sample)) < 32 or not _are_strings(listed := items.tolist()):
+        return None
+    ranks = dict(zip(sorted(set(listed)), count()))
+    return np.fromiter(map(ranks.__getitem__, listed), INT64, len(listed))[:, None]
 
 
 def group_by_ranks(steps: Steps, array: NDArray[Any], ranks: NDArray[Any], wanted: int) -> Groups:
@@ -59,5 +75,8 @@ def group_by_parts(steps: Steps, items: NDArray[Any], wanted: int) -> Groups | N
     if (parts := view_parts(items)) is not None:
         groups = unique_rows(steps, steps.site.place(parts), wanted | VALUES, False)
         return groups._replace(values=groups.values.view(items.dtype.newbyteorder("="))[:, 0])
-    ranks = _rank_fields(steps, items)
+    # For the values alone, NumPy hashes its own variable-width strings.
+    if items.size < FEWEST_RANKED or (items.dtype.kind == "T" and wanted == VALUES):
+        return None
+    ranks = _rank_strings(items) if items.dtype.kind in "OT" else _rank_fields(steps, items)
     return None if ranks is None else group_by_ranks(steps, items, ranks, wanted)

@@ -13,7 +13,7 @@ from ._parts import group_by_parts, is_nan, view_parts
 _FEWEST_SHORTLISTED = 128  # fewer items are sorted in less time than a shortlist takes
 
 
-def _shortlist(rows: NDArray[Any], k: int, largest: bool) -> NDArray[np.intp]:
+def _shortlist(rows: NDArray[Any], k: int, largest: bool) -> Any:
     """For each row without NaN, ascending columns that include its best k and all that tie with them."""
     kth = rows.shape[1] - k if largest else k - 1
     threshold = np.partition(rows, kth, axis=1)[:, kth, None]

@@ -52,7 +52,7 @@ def test_unique(dtype):
     a = draw(dtype)
     unaligned = np.zeros(SIZE, [("", "u1"), ("items", a.dtype)])["items"]
     unaligned[:] = a
-    for variant in (a, a[::-2], a.reshape(64, -1).T, unaligned, a[:200], np.broadcast_to(a[:1], SIZE)):
+    for variant in (a, a[::-2], a.reshape(64, -1).T, unaligned, a[:300], np.broadcast_to(a[:1], SIZE)):
         check_unique(variant)
     index = np.sort(np.unique(a, True)[1])
     assert_array_equal(fastsel.unique(a, sorted=False), a[index], strict=True)
@@ -76,6 +76,29 @@ def test_nans_stay_in_numpys_order(dtype, equal_nan):
     (a["f1"] if a.dtype.names else a.imag)[::500] = np.nan
     ours, expected = (module.unique(a, True, True, True, equal_nan=equal_nan) for module in (fastsel, np))
     assert [part.tobytes() for part in ours] == [part.tobytes() for part in expected]
+
+
+@pytest.mark.parametrize(("source", "dtype"), [("U3", object), ("S7", object), ("U3", "T")])
+def test_strings_of_any_width(source, dtype):
+    a = draw(source)
+    values, *parts = fastsel.unique(a.astype(dtype).reshape(64, -1), True, True, True)
+    expected = np.unique(a.reshape(64, -1), True, True, True)
+    assert_array_equal(values, expected[0].astype(dtype), strict=True)
+    assert [part.tolist() for part in parts] == [part.tolist() for part in expected[1:]]
+
+
+def test_other_objects_among_strings():
+    class Reversed(str):
+        def __lt__(self, other):
+            return str.__gt__(self, other)
+
+    a = np.array([*"ab" * SIZE], object)
+    assert fastsel.unique(np.array(list(map(Reversed, a)), object)).tolist() == ["b", "a"]
+    a[1] = None
+    with pytest.raises(TypeError, match="not supported between"):
+        fastsel.unique(a)
+    missing = np.array(["a", np.nan, "b", "b"] * SIZE, np.dtypes.StringDType(na_object=np.nan))
+    assert fastsel.unique(missing, return_counts=True)[1].tolist() == np.unique(missing, return_counts=True)[1].tolist()
 
 
 def test_dtypes_that_only_look_like_raw_bytes():

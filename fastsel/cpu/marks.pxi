@@ -37,6 +37,10 @@ cdef inline Py_ssize_t marks_in_batch(
     return found
 
 
+cdef enum:
+    FEWEST_IN_WIDE_ROW = 16  # columns, which then cost more one by one than a call that compares a whole row
+    LEADING_COLUMNS = 3  # these tell most rows apart, without a branch for each
+
 cdef struct Marking:
     Layout source  # flat, or a matrix
     Py_ssize_t columns  # -1 for a flat source
@@ -94,10 +98,23 @@ cdef inline bint mark_batch(
     return unmarked != 0
 
 
+cdef inline void mark_whole_rows(
+    const Marking* job, Py_ssize_t start, Py_ssize_t count, uint64_t* words, rank_t* ranks
+) noexcept nogil:
+    """Compares each row that is not yet marked with the one before."""
+    cdef Py_ssize_t i, row, columns = job.columns
+    for i in range(count):
+        row = start + i
+        if not words[i // WORD] >> i % WORD & 1 and not have_same_bytes(&job.source, row, row - 1, columns):
+            if first_differing(&job.source, &job.order, row, row - 1, columns, ranks) < columns:
+                words[i // WORD] |= <uint64_t>1 << i % WORD
+
+
 cdef void mark_share(Marking* job, Py_ssize_t share, rank_t* ranks) noexcept nogil:
     cdef Py_ssize_t i, count, marked = 0, start = share * job.shares.size, stop = share_stop(&job.shares, share)
     cdef uint64_t* words
     cdef Layout column
+    cdef bint wide = job.columns >= FEWEST_IN_WIDE_ROW and job.source.inner_stride == job.source.width
     while start < stop:
         count, words = min(<Py_ssize_t>BATCH, stop - start), job.words + start // WORD
         memset(words, 0, ceil_div(count, WORD) * sizeof(uint64_t))
@@ -107,6 +124,9 @@ cdef void mark_share(Marking* job, Py_ssize_t share, rank_t* ranks) noexcept nog
         for i in range(job.columns):
             column = column_layout(&job.source, i)
             if not mark_batch(job, &column, start, count, words, ranks):
+                break
+            if wide and i + 1 == LEADING_COLUMNS and job.changes and not job.nans:
+                mark_whole_rows(job, start, count, words, ranks)
                 break
         for i in range(ceil_div(count, WORD)):
             marked += count_bits(words[i])

@@ -128,6 +128,15 @@ cdef inline Py_ssize_t first_differing(
     return stop
 
 
+cdef inline bint have_same_bytes(
+    const Layout* matrix, Py_ssize_t row, Py_ssize_t other, Py_ssize_t stop
+) noexcept nogil:
+    """A quick way to tell that two contiguous rows are equal below column `stop`."""
+    return matrix.inner_stride == matrix.width and not memcmp(
+        matrix.data + row * matrix.stride, matrix.data + other * matrix.stride, stop * matrix.width
+    )
+
+
 cdef void difference_share(const Survey* job, Py_ssize_t share, rank_t* _scratch) noexcept nogil:
     cdef Layout source = job.source
     cdef Py_ssize_t leader, row = share * job.shares.size, stop = share_stop(&job.shares, share), first = source.inner
@@ -136,10 +145,7 @@ cdef void difference_share(const Survey* job, Py_ssize_t share, rank_t* _scratch
         prefetch(job.index + job.inverse[min(row + 2 * SCATTER_AHEAD, stop - 1)])
         prefetch(source.data + job.index[job.inverse[min(row + SCATTER_AHEAD, stop - 1)]] * source.stride)
         leader = job.index[job.inverse[row]]
-        # Most rows have their leader's very bytes.
-        if leader != row and (source.inner_stride != source.width or memcmp(
-            source.data + row * source.stride, source.data + leader * source.stride, first * source.width
-        )):
+        if leader != row and not have_same_bytes(&source, row, leader, first):
             first = first_differing(&source, &job.order, row, leader, first, &ranks[0])
         row += 1
     job.results[share] = first
