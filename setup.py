@@ -55,7 +55,7 @@ setup(
             extension("fastsel.cpu._machine", []),
             extension("fastsel.cython_api", []),
             # These spend their time in calls, and would only take longer to build at -O3.
-            *(extension(f"fastsel.{name}", ["-O2"]) for name in ("_plain", "_device", "gpu._kernels")),
+            *(extension(f"fastsel.{name}", ["-O2"]) for name in ("_plain", "_strings", "_device", "gpu._kernels")),
         ],
         build_dir="build/cython",
         compiler_directives={

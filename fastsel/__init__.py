@@ -7,7 +7,7 @@ _indices, _coalesce            picks the back end
 _plain, short_cuts/            compiled short cuts for calls that need no conversion
 _groups, _packing              steps that unique and coalesce compose from either back end's kernels
 _keys                          how each dtype maps to an order-preserving key
-_parts, _*_generic             dtypes without a key: as rows of numbers, or by NumPy
+_parts, _strings, _*_generic   dtypes without a key: as rows of numbers, by hashing, or by NumPy
 _sites, _host, _device         where a call runs, and each library's arrays
 _layout, dimensions.pxi        any number of dimensions as the few that kernels know
 dlpack.pxd, the other .pxi     declarations and helpers that several compiled modules share

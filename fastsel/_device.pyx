@@ -16,6 +16,7 @@ from functools import cache
 
 import numpy as np
 
+from ._groups import Steps
 from ._host import NUMPY, check_dense_tensor
 from ._keys import BFLOAT16, ELEMENTS, dtype_name
 from ._sites import is_on_device, is_tensor
@@ -391,6 +392,9 @@ cdef class DeviceCall(Call):
     """A site, as the short cuts use it."""
 
     cdef DeviceSite site
+
+    cdef steps(self, threads):
+        return Steps(self.site, threads)
 
     cdef view(self, x, Seen* seen):
         cdef DeviceArray array = self.site.view_plain(x)

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ._keys import ELEMENTS, INT64, Key
 from ._sites import Site
 
@@ -10,6 +12,8 @@ VALUES, INDEX, INVERSE, COUNTS = 1, 2, 4, 8
 
 # Tests set this to one of a back end's regimes.
 REGIME = "auto"
+
+_ONE = np.ones(1, INT64)
 
 
 class Groups(NamedTuple):
@@ -60,6 +64,23 @@ class Steps:
         """Sets `out[index[i]] = first + i`."""
         self.backend.put_numbers(out, index, first, self.threads)
         return out
+
+    def split_nans(self, groups: tuple[Any, ...], positions: Any) -> Groups:
+        """Replaces the last group by one for each NaN."""
+        values, index, inverse, counts = groups
+        numbers, nans = values.size - 1, positions.size
+        return Groups(
+            self._extended(values, numbers, values[numbers:], nans),
+            None if index is None else self._extended(index, numbers, positions, nans),
+            None if inverse is None else self.numbered(inverse, positions, numbers),
+            None if counts is None else self._extended(counts, numbers, self.site.place(_ONE), nans),
+        )
+
+    def _extended(self, array: Any, kept: int, tail: Any, added: int) -> Any:
+        site, result = self.site, self.site.empty((kept + added,), array.dtype)
+        site.copy_into(result[:kept], array[:kept])
+        site.copy_into(result[kept:], tail if tail.size == added else site.restride(tail, (added,), (0,)))
+        return result
 
     def by_first_appearance(self, groups: Groups, items: int) -> Groups:
         """Reorders groups of `items` items by their index."""

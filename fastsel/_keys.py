@@ -78,9 +78,7 @@ def _time_element() -> Element:
 
 class _Elements(dict["np.dtype[Any]", Element | None]):
     def __missing__(self, dtype: "np.dtype[Any]") -> Element | None:
-        if dtype.kind in "SUTOc":  # whose names take long to make
-            return None
-        if dtype == BFLOAT16 or dtype.name == "bfloat16":
+        if dtype.type.__name__ == "bfloat16" or (dtype.names and dtype == BFLOAT16):  # `dtype.name` is slow
             element = _float_element(2, _BFLOAT16_INFINITY_BITS)
         elif dtype.kind in "iub":
             element = _integer_element(dtype.itemsize, dtype.kind == "i")

@@ -16,6 +16,7 @@ cdef struct Seen:  # of an array, while that lives
 cdef class Call:
     cdef object backend
 
+    cdef steps(self, threads)
     cdef view(self, x, Seen* seen)
     cdef view_target(self, x, Seen* seen)
     cdef empty(self, int ndim, const int64_t* sizes, cnp.dtype dtype)

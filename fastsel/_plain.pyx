@@ -45,6 +45,9 @@ cdef const ExchangeAPI* exchange = NULL
 cdef class Call:
     """The few methods of a site that are needed here, without Python's cost. These serve NumPy's arrays."""
 
+    cdef steps(self, threads):
+        return _groups.Steps(host, threads)
+
     cdef view(self, x, Seen* seen):
         """None unless the back end can read it as it is, and it is not empty."""
         if type(x) is cnp.ndarray:

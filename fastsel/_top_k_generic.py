@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ._groups import INVERSE, Steps
 from ._host import NUMPY
 from ._layout import broadcast
-from ._parts import group_by_parts, is_nan, view_parts
+from ._parts import group_by_parts, is_nan, repays_parts
 
 _FEWEST_SHORTLISTED = 128  # fewer items are sorted in less time than a shortlist takes
 
@@ -63,8 +63,6 @@ def generic_top_k(
     method: Any,
     threads: int,
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    from ._top_k import top_k
-
     if mask is not None:
         mask = broadcast(NUMPY, mask, array.shape, "where")
     if axis is None:
@@ -80,11 +78,13 @@ def generic_top_k(
     unranked = is_nan(rows) if eligible is None else is_nan(rows) | ~eligible
     each = np.arange(len(rows))[:, None]
     # NumPy's partition is quick for complex numbers, but slower for many strings than ranking them all.
-    are_many_strings = rows.dtype.kind in "SU" and view_parts(rows.reshape(-1)) is not None
+    are_many_strings = rows.dtype.kind in "SU" and repays_parts(rows)
     if rows.dtype.kind != "V" and not are_many_strings and not unranked.any():
         indices = _best_without_nan(rows, each, k, mode == "largest")
         values = rows[each, indices]
     else:
+        from ._top_k import top_k
+
         ranks = dense_ranks(rows, unranked, threads)
         indices = top_k(ranks, k, mode=mode, nan=nan, where=eligible, method=method, threads=threads or None).indices
         values = rows[each, indices]

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from itertools import compress
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from . import _plain
 from ._arguments import as_axis, as_threads, is_lazy
 from ._groups import COUNTS, INDEX, INVERSE, VALUES, Groups, Steps, ascending_key
 from ._keys import ELEMENTS, INT64
 from ._layout import as_matrix, flat_view
 from ._sites import Site, open_site, refuse_gradient
-from ._unique_generic import generic_runs, generic_unique
+from ._unique_generic import generic_runs, generic_unique, strings_as_met
 from ._unique_rows import unique_rows
 
 
@@ -213,31 +211,24 @@ def _find_sorted(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan
     flat = flat_view(steps.site, array)
     groups = steps.unique(flat, wanted)
     if split_nans and steps.nan_positions(groups.values[-1:], by_rows=False).size:
-        return _split_nans(steps, groups, steps.nan_positions(flat, by_rows=False))
+        return steps.split_nans(groups, steps.nan_positions(flat, by_rows=False))
     return groups
 
 
-def _split_nans(steps: Steps, groups: Groups, positions: Any) -> Groups:
-    """Replaces the last group by one for each NaN."""
-    site, numbers, nans = steps.site, groups.values.size - 1, positions.size
-
-    def extended(array: Any, tail: Any) -> Any:
-        if array is None:
-            return None
-        result = site.empty((numbers + nans,), array.dtype)
-        site.copy_into(result[:numbers], array[:numbers])
-        site.copy_into(result[numbers:], tail if tail.size == nans else site.restride(tail, (nans,), (0,)))
-        return result
-
-    return Groups(
-        extended(groups.values, groups.values[-1:]),
-        extended(groups.index, positions),
-        None if groups.inverse is None else steps.numbered(groups.inverse, positions, numbers),
-        extended(groups.counts, site.place(np.ones(1, INT64))),
-    )
+def _items_as_met(steps: Steps, array: Any, wanted: int, equal_nan: bool) -> Groups | None:
+    """None unless there is a way that needs no sort."""
+    element = ELEMENTS[array.dtype]
+    if element is None:
+        return strings_as_met(steps, array.reshape(-1), wanted) if array.dtype.kind in "OT" else None
+    if (element.has_nan and not equal_nan) or (array.ndim > 1 and not steps.site.is_contiguous(array)):
+        return None
+    found = steps.backend.unique_as_met(flat_view(steps.site, array), element.ascending, wanted, steps.threads)
+    return None if found is None else Groups._make(found)
 
 
 def _find_as_met(steps: Steps, array: Any, by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
+    if not by_rows and (groups := _items_as_met(steps, array, wanted, equal_nan)):
+        return groups
     groups = _find_sorted(steps, array, by_rows, wanted | INDEX, equal_nan)
     items = array if by_rows else flat_view(steps.site, array) if steps.site.is_contiguous(array) else None
     if wanted & (INVERSE | COUNTS) or items is None or ELEMENTS[array.dtype] is None:

@@ -5,21 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._groups import COUNTS, INDEX, INVERSE, Groups, Steps
-from ._parts import group_by_parts, group_by_ranks, is_nan
-
-
-def _group_by_numpy(items: NDArray[Any], wanted: int, equal_nan: bool) -> Groups:
-    flags = [bool(wanted & part) for part in (INDEX, INVERSE, COUNTS)]
-    found = np.unique(items, *flags, equal_nan=equal_nan)  # type: ignore[call-overload]
-    results = iter(found if any(flags) else [found])
-    return Groups(next(results), *(next(results) if flag else None for flag in flags))
+from ._groups import INDEX, INVERSE, Groups, Steps
+from ._parts import group_by_ranks, group_vector, is_nan, rank_strings
 
 
 def generic_unique(steps: Steps, array: NDArray[Any], by_rows: bool, wanted: int, equal_nan: bool) -> Groups:
-    items, needed = array.reshape(-1), INVERSE if by_rows else wanted
-    groups = group_by_parts(steps, items, needed) or _group_by_numpy(items, needed, equal_nan)
+    groups = group_vector(steps, array.reshape(-1), INVERSE if by_rows else wanted, equal_nan)
     return group_by_ranks(steps, array, groups.inverse.reshape(array.shape), wanted) if by_rows else groups
+
+
+def strings_as_met(steps: Steps, items: NDArray[Any], wanted: int) -> Groups | None:
+    """Python strings in order of first appearance, which takes no sort. None for other items."""
+    ranks = rank_strings(steps, items, as_met=True)
+    return None if ranks is None else group_by_ranks(steps, items, ranks, wanted)
 
 
 def generic_runs(steps: Steps, array: NDArray[Any], by_rows: bool, wanted: int, equal_nan: bool) -> Groups:

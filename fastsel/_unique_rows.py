@@ -74,19 +74,23 @@ def _refine(steps: Steps, matrix: Any, digits: list[Digit], wanted: int) -> Grou
         pending.appendleft(counting_digit(groups.inverse, groups.index.size))
 
 
-def _with_rows(steps: Steps, matrix: Any, groups: Groups) -> Groups:
+def _with_rows(steps: Steps, matrix: Any, groups: Groups, wanted: int) -> Groups:
+    if not wanted & VALUES:
+        return groups
     return Groups(steps.take(matrix, groups.index, key=ascending_key(matrix)), *groups[1:])
 
 
 def _unique_merging_nans(steps: Steps, matrix: Any, wanted: int) -> Groups:
     rows, columns = matrix.shape
     if columns and (compared := _compare(steps, matrix, wanted, 0)):
-        return _with_rows(steps, matrix, compared)
+        return _with_rows(steps, matrix, compared, wanted)
     digits = _digits(steps, matrix, 0) if columns else []
     cells = prod(digit.radix for digit in digits)
     if len(digits) < columns or cells > MOST_CELLS:
-        return _with_rows(steps, matrix, _refine(steps, matrix, digits, wanted))
+        return _with_rows(steps, matrix, _refine(steps, matrix, digits, wanted), wanted)
     groups = steps.unique(pack(steps, digits, cells, rows), wanted, cells)
+    if not wanted & VALUES:
+        return groups
     values = steps.site.empty((groups.values.size, columns), matrix.dtype)
     targets = [digit._replace(column=values[:, column]) for column, digit in enumerate(digits)]
     steps.backend.unpack(targets, groups.values, steps.threads)
@@ -105,4 +109,4 @@ def unique_rows(steps: Steps, matrix: Any, wanted: int, split_nans: bool) -> Gro
     numbers = steps.numbered(site.copy_into(site.scratch((rows,), INT64), zeros), nan_rows)
     digits = [counting_digit(merged.inverse, merged.values.shape[0]), counting_digit(numbers, nan_rows.size)]
     keys, cells = order_keys(steps, digits, rows)
-    return _with_rows(steps, matrix, steps.unique(keys, wanted & ~VALUES | INDEX, cells))
+    return _with_rows(steps, matrix, steps.unique(keys, wanted & ~VALUES | INDEX, cells), wanted)

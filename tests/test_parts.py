@@ -1,6 +1,7 @@
 """Strings, complex numbers and records, which are grouped as rows of numbers, against NumPy's own sort."""
 
 import itertools
+from collections import Counter
 
 import ml_dtypes
 import numpy as np
@@ -85,6 +86,29 @@ def test_strings_of_any_width(source, dtype):
     expected = np.unique(a.reshape(64, -1), True, True, True)
     assert_array_equal(values, expected[0].astype(dtype), strict=True)
     assert [part.tolist() for part in parts] == [part.tolist() for part in expected[1:]]
+
+
+@pytest.mark.parametrize("dtype", [object, "T"])
+@pytest.mark.parametrize("size", [1, 50, SIZE])
+@pytest.mark.parametrize("distinct", [3, 10**6])
+@pytest.mark.parametrize("ordered", [True, False])
+def test_python_strings(dtype, size, distinct, ordered):
+    listed = [f"é{number}" + "\0" * (number % 2) for number in np.random.default_rng(0).integers(distinct, size=size)]
+    counts, firsts = Counter(listed), {item: at for at, item in reversed(list(enumerate(listed)))}
+    expected = sorted(counts) if ordered else list(counts)
+    a = np.array(listed[::-1], dtype)[::-1]
+    values, index, inverse, found_counts = fastsel.unique(a, True, True, True, sorted=ordered)
+    assert values.dtype == a.dtype
+    assert values.tolist() == fastsel.unique(a, sorted=ordered).tolist() == expected
+    assert index.tolist() == [firsts[item] for item in expected]
+    assert values[inverse].tolist() == listed
+    assert found_counts.tolist() == [counts[item] for item in expected]
+
+
+@pytest.mark.parametrize(("ordered", "expected"), [(True, ["a", "b", "cc"]), (False, ["b", "cc", "a"])])
+def test_strings_whose_hashes_collide(monkeypatch, ordered, expected):
+    monkeypatch.setattr(_parts, "hash_strings", lambda objects: np.array(list(map(len, objects))))
+    assert fastsel.unique(np.array(["b", "cc", "a", "b"], object), sorted=ordered).tolist() == expected
 
 
 def test_other_objects_among_strings():

@@ -30,21 +30,17 @@ cdef tuple group_items(Call call, source, const Seen* seen, key, int wanted, bin
         return None
     if (flat := call.flatten(source)) is None:
         return None
-    cdef tuple found = (
+    return (
         call.backend.runs(flat, False, key, True, False, wanted, threads) if consecutive
         else call.backend.unique(flat, key, wanted, 0, _groups.REGIME, threads) if ordered
         else call.backend.unique_as_met(flat, key, wanted, threads)
     )
-    if found is not None and seen.ndim > 1 and wanted & INVERSE:
-        return found[0], found[1], found[2].reshape(source.shape), found[3]
-    return found
 
 
-cdef bint may_hold_nan(Call call, source, const Seen* seen, tuple element, threads) except -1:
-    if not element[3]:
-        return False
+cdef find_nans(Call call, source, const Seen* seen, key, threads):
+    """Their positions, or None if the front does better."""
     flat = call.flatten(source) if seen.size <= MOST_SEARCHED_FOR_NANS else None
-    return flat is None or call.backend.runs(flat, False, element[0], False, True, INDEX, threads)[1].size > 0
+    return None if flat is None else call.backend.runs(flat, False, key, False, True, INDEX, threads)[1]
 
 
 def unique(ar, tuple flags, axis, bint equal_nan, bint consecutive, bint ordered, device, threads):
@@ -55,19 +51,29 @@ def unique(ar, tuple flags, axis, bint equal_nan, bint consecutive, bint ordered
         return None
     cdef Seen seen
     cdef tuple found
+    cdef bint splits_nans = False
     try:
         source = call.view(ar, &seen) if ordered or device is None or ar.size <= MOST_UPLOADED_AS_MET else None
         element = element_of(source, &seen)
         if element is None or seen.ndim == 0 or (by_rows and seen.ndim > 2):
             return None
-        if not equal_nan and may_hold_nan(call, source, &seen, element, threads):
-            return None
-        if by_rows and seen.ndim == 2:
+        by_rows &= seen.ndim == 2
+        if element[3] and not equal_nan:
+            if (nans := find_nans(call, source, &seen, element[0], threads)) is None:
+                return None
+            splits_nans = nans.size
+            if splits_nans and (by_rows or consecutive or not ordered):
+                return None
+        if by_rows:
             found = group_few_rows(call, source, &seen, element[0], wanted, threads)
         else:
             found = group_items(call, source, &seen, element[0], wanted, consecutive, ordered, threads)
         if found is None:
             return None
+        if splits_nans:
+            found = tuple(call.steps(threads).split_nans(found, nans))
+        if seen.ndim > 1 and wanted & INVERSE and not by_rows:
+            found = found[0], found[1], found[2].reshape(source.shape), found[3]
         return call.give(found[:1])[0] if wanted == VALUES else call.give(found)
     finally:
         call.close()
