@@ -78,6 +78,8 @@ def _time_element() -> Element:
 
 class _Elements(dict["np.dtype[Any]", Element | None]):
     def __missing__(self, dtype: "np.dtype[Any]") -> Element | None:
+        if dtype.kind in "SUTOc":  # the usual ones without a key, which every call looks up anew
+            return None
         if dtype.type.__name__ == "bfloat16" or (dtype.names and dtype == BFLOAT16):  # `dtype.name` is slow
             element = _float_element(2, _BFLOAT16_INFINITY_BITS)
         elif dtype.kind in "iub":
