@@ -92,6 +92,39 @@ def test_a_long_tail_that_may_end(backend, vocabulary):
         np.testing.assert_array_equal(ours, expected)
 
 
+def inputs_with_strays(n):
+    """Values that lie close together, and fill values far from them."""
+    rng = np.random.default_rng(n)
+    steps = rng.integers(0, n // 3, n)
+    yield (steps % 9).astype(np.int8), [-128, 127]
+    yield (steps % 500 + 30_000).astype(np.uint16), [0, 65_535]
+    yield steps.astype(np.int32), [-(2**31), 2**31 - 1]
+    yield steps.astype(np.uint64) + 10**17, [0, 2**64 - 1]
+    yield (steps + 10**18).astype("M8[ns]"), [0, "NaT"]
+    yield (1 + steps / 2**23).astype(np.float32), [-0.0, np.nan]
+    yield (steps % 20 / 1024 - 2).astype(np.float16), [-np.inf, -np.nan]
+    yield 300 + rng.standard_normal(n), [-999, np.inf]
+
+
+@pytest.mark.parametrize("n", [200, 3000, 40_000])
+@pytest.mark.parametrize("regime", ["auto", "counting", "bitmap", "sorting"])
+def test_strays(backend, monkeypatch, regime, n):
+    monkeypatch.setattr(_groups, "REGIME", regime)
+    for (bulk, strays), sides in itertools.product(inputs_with_strays(n), ([0], [1], [0, 1])):
+        for step in (7, n):  # the look meets only the frequent ones
+            a = bulk.copy()
+            for side in sides:
+                a[3 + side :: step] = strays[side]
+            check(backend, a, SOME_FLAGS[step % 2 :: 2], threads=2)
+
+
+@pytest.mark.parametrize("stray", [-(10**9), 10**9])
+def test_values_that_a_stray_changes_places_with(backend, stray):
+    bulk = np.where(np.arange(3000) % 5, np.arange(3000) % 7, stray)
+    for value in [*range(-40, 48), stray - 1, stray + 1]:
+        check(backend, np.append(bulk, [value, 3]), [(True, True, True)])
+
+
 def uneven_inputs(n):
     """Each defeats equal-width bins in its own way."""
     rng = np.random.default_rng(n)

@@ -30,6 +30,7 @@ include "threads.pxi"
 include "buffers.pxi"
 include "keys.pxi"
 include "scans.pxi"
+include "strays.pxi"
 include "flat.pxi"
 
 include "numpy_sort.pxi"

@@ -12,7 +12,7 @@ cdef struct Partition:
     Order order
     const Piece* pieces
     Py_ssize_t buckets, total
-    int64_t least, greatest  # of the sample
+    int64_t least, greatest  # of the sample, but for strays
     int bin_shift  # negative for logarithmic bins
     const uint16_t* bucket_of_bin
     int64_t* cursors  # (piece, bucket)
@@ -235,11 +235,13 @@ cdef cnp.ndarray map_bins(Partition* job, int threads, rank_t* _width):
     cdef Py_ssize_t i, samples = min(job.total, job.buckets * SAMPLES_PER_BUCKET)
     cdef rank_t* ranks
     cdef uint16_t* bins
-    _sample = new_scratch(samples * sizeof(rank_t), &ranks), new_scratch(2 * samples, &bins)
+    _sample = new_scratch(samples * sizeof(rank_t) + VEC_BYTES, &ranks), new_scratch(2 * samples, &bins)
     draw_ranks(job.pieces, job.total, &job.order, NULL, samples, ranks, threads)
     cdef rank_t least, greatest
     find_extremes(ranks, samples, &least, &greatest)
-    job.least, job.greatest = least, greatest
+    pad_ranks(ranks, samples)
+    cdef Bounds bounds = find_strays(ranks, samples, least, greatest, 0)  # so wide a margin leaves them by themselves
+    job.least, job.greatest = least, greatest = <rank_t>bounds.low, <rank_t>bounds.high
     # Each bin costs a step here, so small inputs get fewer.
     cdef int bin_bits = clamp(bit_length(job.total) - 5, 8, BIN_BITS)
     job.bin_shift = max(0, bit_length(rank_offset(greatest, least, 0)) - bin_bits)

@@ -13,6 +13,7 @@ cdef enum:
     SPARE_BITS_EVEN = 4  # ranks spread evenly over their range
     SPARE_BITS_32 = 8  # floats crowd into a few of their exponents
     SPARE_BITS_64 = 12
+    STRAY_MARGIN_SHIFT = 5  # which leaves a stray a bin of its own
 
 
 cdef inline Pairs pairs_from(Pairs pairs, Py_ssize_t start, int width) noexcept nogil:
@@ -178,6 +179,25 @@ cdef inline int spare_bits_for(int width) noexcept nogil:
     return SPARE_BITS_64 if width == 8 else SPARE_BITS_32
 
 
+cdef inline void sort_between(
+    rank_t* ranks, int64_t* positions, Py_ssize_t count, Pairs out, void* words, int spare_bits, rank_t least,
+    rank_t greatest,
+) noexcept nogil:
+    if rank_t is int32_t or rank_t is int64_t:
+        if positions == NULL:
+            sort_words(ranks, count, least, greatest, 0, carve_bin_space(<char**>&words, count), <rank_t*>out.ranks)
+            return
+    cdef int slot_bits = bit_length(count - 1), span_bits = bit_length(rank_offset(greatest, least, 0))
+    cdef bint narrow = slot_bits + min(span_bits, slot_bits + spare_bits) <= 32
+    cdef int dropped = max(0, span_bits + slot_bits - (32 if narrow else 64))
+    if narrow:
+        sort_packed(ranks, positions, count, out, <int32_t*>words, least, greatest, dropped, slot_bits)
+    else:
+        sort_packed(ranks, positions, count, out, <int64_t*>words, least, greatest, dropped, slot_bits)
+    if dropped:
+        fix_tied_runs(<rank_t*>out.ranks, out.positions, count, Pairs(ranks, positions), words, least, dropped)
+
+
 cdef void sort_pairs(
     rank_t* ranks, int64_t* positions, Py_ssize_t count, Pairs out, void* words, int spare_bits
 ) noexcept nogil:
@@ -195,16 +215,11 @@ cdef void sort_pairs(
         if sort_around_common(ranks, positions, count, out, words, spare_bits, common):
             return
     find_extremes(ranks, count, &least, &greatest)
-    if rank_t is int32_t or rank_t is int64_t:
-        if positions == NULL:
-            sort_words(ranks, count, least, greatest, 0, carve_bin_space(<char**>&words, count), <rank_t*>out.ranks)
-            return
-    cdef int slot_bits = bit_length(count - 1), span_bits = bit_length(rank_offset(greatest, least, 0))
-    cdef bint narrow = slot_bits + min(span_bits, slot_bits + spare_bits) <= 32
-    cdef int dropped = max(0, span_bits + slot_bits - (32 if narrow else 64))
-    if narrow:
-        sort_packed(ranks, positions, count, out, <int32_t*>words, least, greatest, dropped, slot_bits)
-    else:
-        sort_packed(ranks, positions, count, out, <int64_t*>words, least, greatest, dropped, slot_bits)
-    if dropped:
-        fix_tied_runs(<rank_t*>out.ranks, out.positions, count, Pairs(ranks, positions), words, least, dropped)
+    cdef Bounds bounds = plain_bounds(least, greatest)
+    if count > MOST_IN_NETWORK and (positions or not numpy_sort_wins(count, sizeof(rank_t), True)):
+        if may_have_strays(ranks, count, least, greatest):
+            pad_ranks(ranks, count)
+            bounds = find_strays(ranks, count, least, greatest, STRAY_MARGIN_SHIFT)
+    swap_strays(&bounds, ranks, count, ranks)
+    sort_between(ranks, positions, count, out, words, spare_bits, <rank_t>bounds.low, <rank_t>bounds.high)
+    swap_strays(&bounds, <rank_t*>out.ranks, count, <rank_t*>out.ranks)

@@ -97,6 +97,22 @@ cdef cnp.ndarray find_ranges(const Layout* source, Py_ssize_t columns, const Ord
     return results
 
 
+cdef Range find_range(const Layout* flat, const Order* order, int threads) except *:
+    cdef cnp.ndarray results = find_ranges(flat, -1, order, threads)
+    return (<Range*>results.data)[0]
+
+
+cdef int64_t find_neighbour(
+    const Layout* flat, const Order* order, int64_t extreme, bint is_greatest, int threads
+) except? -1:
+    """The rank next to the least or the greatest. All are shifted, so that that one wraps round to the other end."""
+    cdef int64_t top = top_rank(flat.width), by = (~top if is_greatest else top) - extreme
+    cdef Order shifted = order[0]
+    shifted.shift, shifted.lowest, shifted.highest = sign_extend(order.shift + by, flat.width), ~top, top
+    cdef Range found = find_range(flat, &shifted, threads)
+    return sign_extend((found.greatest if is_greatest else found.least) - by, flat.width)
+
+
 def column_ranges(cnp.ndarray matrix not None, key, Py_ssize_t threads):
     cdef Layout source = view_layout(host_view(matrix, 0))
     cdef Order order = read_order(key)

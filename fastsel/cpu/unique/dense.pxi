@@ -3,7 +3,7 @@
 cdef struct Dense:
     Layout source
     Order order
-    int64_t least
+    Bounds ranks, codes  # strays are counted in the first and the last cell
     uint64_t span
     Py_ssize_t cells  # more than the span, and a multiple of WORD
     Shares shares, cell_shares
@@ -58,7 +58,7 @@ cdef inline bint tally_plainly(
 
 cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     cdef Py_ssize_t i, first = share * job.shares.size, start = first, stop = share_stop(&job.shares, share)
-    cdef rank_t least = code_of_rank(&job.order, <rank_t>job.least)
+    cdef rank_t least = <rank_t>job.codes.low
     cdef uint64_t cell, span = job.span
     cdef uint32_t* counts = job.counts + share * job.cells if job.counts else <uint32_t*>NULL
     cdef uint32_t* firsts = job.firsts + share * job.cells if job.firsts else <uint32_t*>NULL
@@ -73,6 +73,7 @@ cdef void count_cells(Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nog
         memset(bitmap, 0, job.cells // 8)
     while start < stop and inside and not job.escaped:
         codes = read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, buffer)
+        codes = swap_strays(&job.codes, codes, batch.heads, buffer)
         if counts and firsts and job.counting and not batch.has_runs:
             inside = tally_plainly(codes, &batch, least, span, counts, True, firsts, start - first)
         elif counts and firsts and not batch.has_runs:
@@ -135,7 +136,8 @@ cdef void write_cells(const Dense* job, Py_ssize_t part, rank_t* _scratch) noexc
         if job.out.values:
             values = <rank_t*>job.out.values + group
             for i in range(met):
-                values[i] = <rank_t>(<uint64_t>job.least + cells[i])
+                values[i] = <rank_t>(<uint64_t>job.ranks.low + cells[i])
+            swap_strays(&job.ranks, values, met, values)
             write_items(&job.order, values, met)
         if job.out.counts:
             memset(job.out.counts + group, 0, met * sizeof(int64_t))
@@ -166,7 +168,7 @@ cdef inline void look_up_group(
 
 cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* buffer) noexcept nogil:
     cdef Py_ssize_t i, heads, start = share * job.shares.size, stop = share_stop(&job.shares, share)
-    cdef rank_t least = code_of_rank(&job.order, <rank_t>job.least)
+    cdef rank_t least = <rank_t>job.codes.low
     cdef const rank_t* codes
     cdef uint64_t cell, last = job.span
     cdef int64_t last_group = job.before[job.cell_shares.count] - 1
@@ -177,6 +179,7 @@ cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* buffer) noex
     cdef Batch batch
     while start < stop:
         codes = read_batch(&job.source, &job.order, start, min(<Py_ssize_t>BATCH, stop - start), &batch, buffer)
+        codes = swap_strays(&job.codes, codes, batch.heads, buffer)
         inverse, heads = job.out.inverse + start, batch.heads
         # The bounds matter only if the input has changed since it was counted.
         if cell_groups:
@@ -195,14 +198,18 @@ cdef void look_up_cells(const Dense* job, Py_ssize_t share, rank_t* buffer) noex
 
 
 cdef Groups group_densely(
-    const Layout* source, const Order* order, int64_t least, Py_ssize_t cells, bint counted, int wanted,
-    Shares shares, rank_t* _width,
+    const Layout* source, const Order* order, Bounds bounds, bint counted, int wanted, Shares shares, rank_t* _width
 ):
-    """None if an item lies outside the `cells` ranks from `least` on."""
+    """None if an item that is no stray lies outside the bounds, or has a rank that stands for one."""
     cdef Dense job
     memset(&job, 0, sizeof(Dense))
-    job.source, job.order, job.least, job.cells, job.shares = source[0], order[0], least, round_up(cells, WORD), shares
-    job.span, job.counting = cells - 1, wanted & COUNTS
+    job.source, job.order, job.ranks, job.shares, job.counting = source[0], order[0], bounds, shares, wanted & COUNTS
+    job.codes = Bounds(
+        code_of_rank(order, <rank_t>bounds.least), code_of_rank(order, <rank_t>bounds.low),
+        code_of_rank(order, <rank_t>bounds.high), code_of_rank(order, <rank_t>bounds.greatest),
+    )
+    job.span = <uint64_t>bounds.high - <uint64_t>bounds.low
+    job.cells = round_up(job.span + 1, WORD)
     if shares.count > 1:
         job.cells += 1024  # keeps each thread's prefetcher off the next one's cells
     cdef Py_ssize_t all_cells = shares.count * job.cells

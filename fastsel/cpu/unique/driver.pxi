@@ -28,11 +28,18 @@ cdef enum:
     FEWEST_WITH_COMMON = 2048  # items, to repay a second look at most of them
 
 
+cdef inline double cells_between(int64_t least, int64_t greatest) noexcept nogil:
+    return <double>(<uint64_t>greatest - <uint64_t>least) + 1
+
+
 cdef inline Regime dense_regime(
-    double cells, double distinct, const Shares* shares, int width, int wanted
+    const Bounds* bounds, double distinct, Regime forced, const Shares* shares, int width, int wanted
 ) noexcept nogil:
     """COUNTING or BITMAP if the tables are small, or no larger than a copy of the input; otherwise ANY_REGIME."""
+    cdef double cells = cells_between(bounds.low, bounds.high)
     cdef bint needs_counts = wanted & (INDEX | COUNTS)
+    if forced and cells <= MOST_FORCED_CELLS:
+        return COUNTING if needs_counts else forced
     cdef double small = min((32.0 if wanted & ~VALUES else 20.0) * shares.total, <double>L2_BYTES)
     cdef double budget = max(small, <double>shares.total * max(width, 2)) / shares.count
     cdef double most_counted = max(SMALL_RANGE, COUNTED_CELLS_PER_VALUE * distinct) if needs_counts else FEWEST_BITS
@@ -44,36 +51,50 @@ cdef inline Regime dense_regime(
     return ANY_REGIME
 
 
-cdef inline double cells_between(int64_t least, int64_t greatest) noexcept nogil:
-    return <double>(<uint64_t>greatest - <uint64_t>least) + 1
+cdef inline Bounds with_margin(Bounds bounds, const Order* order) noexcept:
+    cdef double cells = cells_between(bounds.low, bounds.high)
+    cdef uint64_t margin = 16 + <uint64_t>max(min(cells, SMALL_RANGE), min(cells / 64, 1e15))
+    cdef int64_t low = <int64_t>(<uint64_t>bounds.low - min(margin, <uint64_t>bounds.low - <uint64_t>order.lowest))
+    cdef int64_t high = <int64_t>(<uint64_t>bounds.high + min(margin, <uint64_t>order.highest - <uint64_t>bounds.high))
+    return Bounds(min(bounds.least, low), low, high, max(bounds.greatest, high))
+
+
+cdef int cut_off_strays(
+    const Layout* source, const Order* order, const Bounds* sampled, Bounds* exact, int threads
+) except -1:
+    cdef uint64_t span = <uint64_t>sampled.high - <uint64_t>sampled.low
+    if is_far(exact.least, sampled.low, span // 2):
+        exact.low = find_neighbour(source, order, exact.least, False, threads) - 1
+    if is_far(sampled.high, exact.greatest, span // 2):
+        exact.high = find_neighbour(source, order, exact.greatest, True, threads) + 1
+    return 0
 
 
 cdef Groups try_dense(
     const Layout* source, const Order* order, const Look* look, Regime forced, int wanted, Shares shares, rank_t* _width
 ):
     """First in the sample's range with a margin, which saves a pass; then in the true range."""
-    cdef int64_t least = look.least, greatest = look.greatest
-    cdef double cells = cells_between(least, greatest)
+    cdef Bounds bounds = plain_bounds(look.bounds.least, look.bounds.greatest)
+    if not dense_regime(&bounds, look.distinct, forced, &shares, source.width, wanted):
+        bounds = look.bounds
+        if not dense_regime(&bounds, look.distinct, forced, &shares, source.width, wanted):
+            return None
     cdef Regime regime
     cdef Groups groups
-    cdef cnp.ndarray exact
-    if not forced and not dense_regime(cells, look.distinct, &shares, source.width, wanted):
-        return None
-    cdef uint64_t margin = 16 + <uint64_t>max(min(cells, SMALL_RANGE), min(cells / 64, 1e15))
-    least = <int64_t>(<uint64_t>least - min(margin, <uint64_t>least - <uint64_t>order.lowest))
-    greatest = <int64_t>(<uint64_t>greatest + min(margin, <uint64_t>order.highest - <uint64_t>greatest))
+    cdef Range exact
     # A long tail is likely to escape that range, and clearing many cells twice costs more than the pass.
-    cdef bint guessing = not look.growth or 8 * cells < shares.total
+    cdef bint guessing = not look.growth or 8 * cells_between(bounds.low, bounds.high) < shares.total
+    cdef bint expects_strays = not look.growth or has_strays(&bounds)
+    bounds = with_margin(bounds, order)
     for _ in range(2 if guessing else 1):
         if not guessing:
-            exact = find_ranges(source, -1, order, shares.threads)
-            least, greatest = (<Range*>exact.data).least, (<Range*>exact.data).greatest
-        cells = cells_between(least, greatest)
-        regime = dense_regime(cells, look.distinct, &shares, source.width, wanted)
-        if forced and cells <= MOST_FORCED_CELLS:
-            regime = COUNTING if wanted & (INDEX | COUNTS) else forced
+            exact = find_range(source, order, shares.threads)
+            bounds = plain_bounds(exact.least, exact.greatest)
+            if expects_strays and not dense_regime(&bounds, look.distinct, forced, &shares, source.width, wanted):
+                cut_off_strays(source, order, &look.bounds, &bounds, shares.threads)
+        regime = dense_regime(&bounds, look.distinct, forced, &shares, source.width, wanted)
         if regime:
-            groups = group_densely(source, order, least, <Py_ssize_t>cells, regime == COUNTING, wanted, shares, _width)
+            groups = group_densely(source, order, bounds, regime == COUNTING, wanted, shares, _width)
             if groups is not None:
                 return groups
         guessing = False
@@ -114,7 +135,8 @@ cdef Groups group_by_sorting(const Layout* source, const Order* order, int wante
 
 
 cdef inline bint looks_in_order(const Look* look) noexcept:
-    return look.ascending and look.least < look.greatest  # counting reads an array of one value only once
+    """Not if all items look alike, because counting reads those only once."""
+    return look.ascending and look.bounds.least < look.bounds.greatest
 
 
 cdef Groups group_if_in_order(const Layout* source, const Order* order, int wanted, int threads):
@@ -175,8 +197,9 @@ cdef Groups find_as_met(const Layout* source, const Order* order, int wanted, in
         return groups
     if n > MOST_AS_MET * (2 if wanted & INVERSE else 1):
         return None
-    if n > MOST_AS_MET and look.distinct > MOST_COUNTABLE_AS_MET and cells_between(look.least, look.greatest) < 4 * n:
-        return None
+    if n > MOST_AS_MET and look.distinct > MOST_COUNTABLE_AS_MET:
+        if cells_between(look.bounds.low, look.bounds.high) < 4 * n:
+            return None
     return group_by_hashing(source, order, look.distinct, n, wanted, cut_shares(n, 1.0, 1), _width, as_met=True)
 
 
@@ -202,7 +225,7 @@ def judge_keys(cnp.ndarray sample not None, Py_ssize_t changes, Py_ssize_t n):
         ranks[i] = rank_of_key((<const uint64_t*>sample.data)[i], 8)
     cdef Look look = judge_sample(ranks, count, changes, n, free)
     return {
-        "least": key_of_rank(look.least, 8), "greatest": key_of_rank(look.greatest, 8),
+        "least": key_of_rank(look.bounds.least, 8), "greatest": key_of_rank(look.bounds.greatest, 8),
         "commonest": key_of_rank(look.commonest, 8), "distinct": look.distinct, "common_share": look.common_share,
         "changing_share": look.changing_share, "ascending": look.ascending, "unrepeated": look.unrepeated,
     }

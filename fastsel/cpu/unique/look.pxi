@@ -1,7 +1,7 @@
 # A cheap look at the data. Nothing learnt here decides a result, only which regime is tried first.
 
 cdef struct Look:
-    int64_t least, greatest
+    Bounds bounds
     double distinct
     double growth  # the power of the length that the distinct values grow with, if they have a long tail
     int64_t commonest
@@ -38,7 +38,7 @@ cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_s
     cdef Pairs ordered = carve_pairs(&free, count, sizeof(rank_t), False)
     sort_pairs(ranks, NULL, count, ordered, free, spare_bits_for(sizeof(rank_t)))
     ranks = <rank_t*>ordered.ranks
-    look.least, look.commonest, look.greatest = ranks[0], ranks[0], ranks[count - 1]
+    look.commonest = ranks[0]
     cdef Py_ssize_t i, length = 0, longest = 0, seen = 0, once = 0, twice = 0
     cdef bint ends
     for i in range(count):
@@ -53,6 +53,13 @@ cdef Look judge_sample(rank_t* ranks, Py_ssize_t count, Py_ssize_t changes, Py_s
     look.distinct, look.growth = estimate_distinct(count, seen, once, twice, n)
     look.changing_share = min(1.0, (changes + 1.0) / count)
     look.distinct = min(look.distinct, n * look.changing_share)  # there are no more values than runs
+    pad_ranks(ranks, count)
+    look.bounds = find_strays(ranks, count, ranks[0], ranks[count - 1], 63)
+    # What does not repeat at the end of a long tail is only a part of it.
+    if look.growth and ranks[0] != ranks[1]:
+        look.bounds.low = ranks[0]
+    if look.growth and ranks[count - 1] != ranks[count - 2]:
+        look.bounds.high = ranks[count - 1]
     return look
 
 
