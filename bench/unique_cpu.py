@@ -120,6 +120,11 @@ def integers(low: int, high: int, shape: Any, dtype: Any = np.int64) -> NDArray[
     return np.random.default_rng(0).integers(low, high, shape, dtype)
 
 
+def _filled(a: NDArray[Any], fill: float) -> NDArray[Any]:
+    a[integers(0, 100, a.size) == 0] = fill
+    return a
+
+
 def _sweep(sizes: list[int]) -> list[Case]:
     return [
         case(f"{n:.0e} of {distinct:.0e} distinct", lambda n=n, distinct=distinct: keys(n, distinct), wanted)
@@ -152,6 +157,8 @@ SUITES = {
         case("int32 5M", lambda: draw("normal", 5 * M, np.int32)),
         case("Zipf 5M", lambda: np.random.default_rng(0).zipf(1.1, 5 * M), "counts"),
         case("float64 3M", lambda: draw("normal", 3 * M, np.float64), "index"),
+        case("float64 3M near 300, 1% -999", lambda: _filled(300 + draw("normal", 3 * M, np.float64), -999), "counts"),
+        case("int64 5M of 100K, 1% -1", lambda: _filled(10**9 + np.arange(5 * M) * 7919 % 100_000, -1), "inverse"),
         case("mostly zero float32 5M", lambda: draw("mostly zero", 5 * M), "counts"),
         case("sorted 5M", lambda: np.sort(keys(5 * M, M)), "inverse"),
         case("shifted 1M", lambda: np.random.default_rng(0).permutation(M) << 32),
@@ -172,6 +179,7 @@ SUITES = {
         case("U19 1M all distinct", lambda: keys(M, M).astype("U19"), "inverse"),
         case("S19 1M of 1000 distinct", lambda: keys(M, 1000).astype("S19"), "counts"),
         case("U16 20K with one prefix", lambda: np.strings.add("customer ", integers(0, M, 20_000).astype("U7"))),
+        case("Python strings 1M of 1000 distinct", lambda: keys(M, 1000).astype("U19").astype(object), "inverse"),
         case("complex128 1M", lambda: draw("normal", 2 * M, np.float64).view(complex), "counts"),
         case("records 200K", lambda: integers(0, 300, 400_000, np.int32).view("i4,f4"), "inverse"),
     ],

@@ -133,6 +133,11 @@ def uneven_inputs(n):
     yield "nested clusters", sum(rng.integers(0, 3, n) << shift for shift in range(0, 63, 7))
     yield "one far outlier", np.append(rng.integers(0, 5 * n, n - 1), -(1 << 63))
     yield "repeats", rng.choice(rng.integers(-(1 << 31), 1 << 31, n // 20 + 1, np.int32), n)
+    yield "tiny doubles among others", rng.standard_normal(n) * np.where(rng.random(n) < 0.001, 1e-200, 1)
+    yield "a few zeros", rng.standard_normal(n).round(2)
+    for dtype, common in itertools.product((np.int16, np.int64), ("min", "max")):
+        rare = rng.integers(-999, 999, n, dtype)
+        yield f"nearly all the {common}", np.where(rng.random(n) < 0.0005, rare, getattr(np.iinfo(dtype), common))
     yield "extremes", rng.choice(np.array([0, 1, 2**32 - 2, 2**32 - 1], np.uint32), n)
 
 

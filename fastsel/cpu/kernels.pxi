@@ -38,6 +38,7 @@ include "bin_sort.pxi"
 include "sort.pxi"
 include "sample.pxi"
 include "partition.pxi"
+include "buckets.pxi"
 include "parallel_sort.pxi"
 
 include "marks.pxi"

@@ -13,6 +13,7 @@ cdef struct Partition:
     const Piece* pieces
     Py_ssize_t buckets, total
     int64_t least, greatest  # of the sample, but for strays
+    int64_t gap_low, gap_high  # the ranks between them share one even bin
     int bin_shift  # negative for logarithmic bins
     const uint16_t* bucket_of_bin
     int64_t* cursors  # (piece, bucket)
@@ -28,59 +29,6 @@ cdef struct Partition:
 
 cdef enum Pass:
     COUNTING_PASS, MOVING_PASS, REPLAYING_PASS
-
-
-cdef inline double exact_double(uint64_t below_2_to_52) noexcept nogil:
-    """Unlike a conversion, this vectorises without AVX-512."""
-    cdef uint64_t bits = below_2_to_52 | <uint64_t>(1023 + 52) << 52
-    return (<double*>&bits)[0] - 4503599627370496.0
-
-
-cdef inline uint16_t logarithmic_bin(uint64_t offset) noexcept nogil:
-    """256 bins for each doubling: the exponent and the leading fraction bits of the offset plus 256."""
-    cdef double size = exact_double(offset >> 32) * 4294967296.0 + exact_double(<uint32_t>offset) + 256
-    return <uint16_t>(((<uint64_t*>&size)[0] >> 44) - ((1023 + 8) << 8))
-
-
-# The first and the last bin begin just outside the sample's range, and take all that lies beyond it.
-
-cdef inline int64_t first_edge(const Partition* job, int width) noexcept nogil:
-    return max(job.least >> max(0, job.bin_shift), -top_rank(width)) - 1
-
-
-cdef inline int64_t last_edge(const Partition* job, int width) noexcept nogil:
-    return min(job.greatest >> max(0, job.bin_shift), top_rank(width) - 1) + 1
-
-
-cdef inline uint16_t last_bin(const Partition* job, int width) noexcept nogil:
-    cdef uint64_t span = <uint64_t>last_edge(job, width) - <uint64_t>first_edge(job, width)
-    return logarithmic_bin(span) if job.bin_shift < 0 else span
-
-
-cdef void find_bins(const Partition* job, const rank_t* ranks, Py_ssize_t count, uint16_t* bins) noexcept nogil:
-    cdef rank_t least = <rank_t>first_edge(job, sizeof(rank_t)), greatest = <rank_t>last_edge(job, sizeof(rank_t))
-    cdef int32_t half, low = <int32_t>least, high = <int32_t>greatest
-    cdef int shift = job.bin_shift
-    cdef Py_ssize_t i
-    cdef rank_t leading
-    if shift < 0:
-        for i in range(count):
-            leading = max(ranks[i], least)
-            bins[i] = logarithmic_bin(rank_offset(min(leading, greatest), least, 0))
-    elif rank_t is int64_t and shift > 32:  # the high halves are enough, and twice as many fit a vector
-        for i in range(count):
-            half = <int32_t>(<uint64_t>ranks[i] >> 32) >> (shift - 32)
-            half = max(half, low)
-            bins[i] = <uint16_t>(min(half, high) - low)
-    else:
-        for i in range(count):
-            leading = ranks[i] >> shift
-            leading = max(leading, least)
-            bins[i] = <uint16_t>(min(leading, greatest) - least)
-    # A compiler may load a rank once to compare it and again to use it, and the input may have changed in between.
-    cdef uint16_t last = last_bin(job, sizeof(rank_t))
-    for i in range(count):
-        bins[i] = min(bins[i], last)
 
 
 cdef inline void widen_payload(
@@ -218,55 +166,6 @@ cdef void partition_piece(const Partition* job, Py_ssize_t task, rank_t* buffer)
 
 cdef inline int pass_over_pieces(Partition* job, Py_ssize_t pieces, int threads, rank_t* _width) except -1:
     return parallel_for(<Task>partition_piece[rank_t], job, pieces, threads, BATCH_BYTES + 8 * job.buckets)
-
-
-cdef cnp.ndarray count_sample(const Partition* job, const rank_t* ranks, Py_ssize_t samples, uint16_t* bins):
-    cdef cnp.ndarray table = new_array(1 + last_bin(job, sizeof(rank_t)), 2)
-    cdef Py_ssize_t i
-    memset(table.data, 0, cnp.PyArray_NBYTES(table))
-    find_bins(job, ranks, samples, bins)
-    for i in range(samples):
-        (<uint16_t*>table.data)[bins[i]] += 1
-    return table
-
-
-cdef cnp.ndarray map_bins(Partition* job, int threads, rank_t* _width):
-    """Samples the pieces, and groups bins into buckets that hold equal shares of the sample."""
-    cdef Py_ssize_t i, samples = min(job.total, job.buckets * SAMPLES_PER_BUCKET)
-    cdef rank_t* ranks
-    cdef uint16_t* bins
-    _sample = new_scratch(samples * sizeof(rank_t) + VEC_BYTES, &ranks), new_scratch(2 * samples, &bins)
-    draw_ranks(job.pieces, job.total, &job.order, NULL, samples, ranks, threads)
-    cdef rank_t least, greatest
-    find_extremes(ranks, samples, &least, &greatest)
-    pad_ranks(ranks, samples)
-    cdef Bounds bounds = find_strays(ranks, samples, least, greatest, 0)  # so wide a margin leaves them by themselves
-    job.least, job.greatest = least, greatest = <rank_t>bounds.low, <rank_t>bounds.high
-    # Each bin costs a step here, so small inputs get fewer.
-    cdef int bin_bits = clamp(bit_length(job.total) - 5, 8, BIN_BITS)
-    job.bin_shift = max(0, bit_length(rank_offset(greatest, least, 0)) - bin_bits)
-    cdef cnp.ndarray table = count_sample(job, ranks, samples, bins), other
-    cdef int even_shift = job.bin_shift
-    # A long tail crowds the first bins, however often they are split again.
-    if even_shift and (<uint16_t*>table.data)[1] + (<uint16_t*>table.data)[2] > samples // 8:
-        job.bin_shift = -1
-        other = count_sample(job, ranks, samples, bins)
-        table, job.bin_shift = (other, -1) if other.max() < table.max() // 2 else (table, even_shift)
-    cdef uint16_t* bucket_of_bin = <uint16_t*>table.data
-    cdef Py_ssize_t last = len(table) - 1, held = 0, in_bin
-    # A crowded bin gets a bucket to itself, so that partitioning it again always narrows the range.
-    job.buckets = 1
-    for i in range(1, last):
-        in_bin = bucket_of_bin[i]
-        if held >= SAMPLES_PER_BUCKET or (held and in_bin >= 2 * SAMPLES_PER_BUCKET):
-            job.buckets += 1
-            held = 0
-        held += in_bin
-        bucket_of_bin[i] = job.buckets
-    bucket_of_bin[0], bucket_of_bin[last] = 0, job.buckets + 1
-    job.buckets += 2
-    job.bucket_of_bin = bucket_of_bin
-    return table
 
 
 cdef void counts_to_cursors(Partition* job, Py_ssize_t pieces) noexcept:
