@@ -15,6 +15,7 @@ cdef enum:
     COARSER_BITS = 2  # uneven bins are redrawn from this power of two fewer bins and words
     EXPONENT_BITS = 11  # of a double
     UNEVEN_BIN = 8  # other keys in the average word's bin
+    CLUSTER_BITS = 8  # a cluster is this power of two narrower than a bin
 
 ctypedef fused count_t:
     uint16_t
@@ -101,6 +102,16 @@ cdef inline bint are_uneven(const word_t* words, const uint16_t* bins, Py_ssize_
     for i in range(count - apart):
         clashes += (bins[i] == bins[i + apart]) & ((words[i] ^ words[i + apart]) >> slot_bits != 0)
     return clashes >= UNEVEN_BIN
+
+
+cdef inline bint are_clustered(const word_t* words, Py_ssize_t count, int shift, int slot_bits) noexcept nogil:
+    """Whether several of a few pairs differ too little for redrawn bins to part them."""
+    cdef Py_ssize_t i, apart = count // 2, pairs = min(apart, 256)
+    cdef word_t differing, close = 0
+    for i in range(pairs if shift > CLUSTER_BITS else 0):
+        differing = words[i] ^ words[i + apart]
+        close += (differing >> (shift - CLUSTER_BITS) == 0) & (differing >> slot_bits != 0)
+    return close > 2
 
 
 cdef inline uint16_t redrawn_bin(word_t word, word_t least, int shift, uint32_t bounds) noexcept nogil:
@@ -222,7 +233,9 @@ cdef void sort_in_bins(
         space.bins[i] = <uint16_t>rank_offset(words[i], least, shift)
     cdef const uint16_t* even_starts = NULL
     if fine and shift and are_uneven(words, space.bins, count, slot_bits):
-        if numpy_sort_wins(count, sizeof(word_t), True):
+        if numpy_sort_wins(count, sizeof(word_t), True) or (
+            VEC_BYTES == 32 and are_clustered(words, count, shift, slot_bits)
+        ):
             sort_by_numpy(words, count, out)
             return
         if shift + bits < 63 or bits > EXPONENT_BITS:  # doubles that pass through zero use few bins as it is
