@@ -1,4 +1,4 @@
-"""Strings, complex numbers and records have no key, but order as rows of numbers do."""
+"""Groups items that have no key: as rows of numbers, by their hashes, or else with NumPy."""
 
 from math import isqrt
 from typing import Any
